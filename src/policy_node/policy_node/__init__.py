@@ -1,0 +1,1 @@
+"""Runs an ONNX policy or a test motion on each joint state."""

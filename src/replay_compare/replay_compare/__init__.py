@@ -1,0 +1,1 @@
+"""Records, reads, replays and compares logs."""

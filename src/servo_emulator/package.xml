@@ -1,0 +1,15 @@
+<?xml version="1.0"?>
+<package format="3">
+  <name>servo_emulator</name>
+  <version>0.1.0</version>
+  <description>Both servo protocols on a pseudo-terminal, moved by the simulated plant.</description>
+  <maintainer email="maintainers@servotwin.invalid">servotwin maintainers</maintainer>
+  <license>Apache-2.0</license>
+
+  <exec_depend>servotwin_core</exec_depend>
+  <exec_depend>mujoco_sim_node</exec_depend>
+
+  <export>
+    <build_type>ament_python</build_type>
+  </export>
+</package>

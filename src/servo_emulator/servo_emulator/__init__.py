@@ -1,0 +1,1 @@
+"""Both servo protocols on a pseudo-terminal, moved by the simulated plant."""

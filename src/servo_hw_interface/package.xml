@@ -1,0 +1,15 @@
+<?xml version="1.0"?>
+<package format="3">
+  <name>servo_hw_interface</name>
+  <version>0.1.0</version>
+  <description>Drives Feetech STS3215 and Dynamixel XL330 buses: the real backend.</description>
+  <maintainer email="maintainers@servotwin.invalid">servotwin maintainers</maintainer>
+  <license>Apache-2.0</license>
+
+  <exec_depend>servotwin_core</exec_depend>
+  <exec_depend>rclpy</exec_depend>
+
+  <export>
+    <build_type>ament_python</build_type>
+  </export>
+</package>

@@ -1,0 +1,1 @@
+"""Drives Feetech STS3215 and Dynamixel XL330 buses: the real backend."""

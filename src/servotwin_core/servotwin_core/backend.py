@@ -1,0 +1,72 @@
+"""What a backend is: the simulator and the servo bus behind one small protocol."""
+
+from dataclasses import dataclass, field
+from enum import IntEnum
+from typing import Any, Protocol
+
+from servotwin_core.log import Origin
+from servotwin_core.units import Floats
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    """One sample of every joint, in the robot file's order. A missing value is NaN, never an old one."""
+
+    time: float
+    """When it was sampled, on the backend's clock."""
+    position: Floats
+    velocity: Floats
+    voltage: float
+    """The supply, as the servos see it."""
+
+
+class Level(IntEnum):
+    """The levels of diagnostic_msgs."""
+
+    OK = 0
+    WARN = 1
+    ERROR = 2
+
+
+@dataclass(frozen=True, slots=True)
+class Status:
+    """One row of `diagnostics`."""
+
+    name: str
+    level: Level
+    message: str
+    values: dict[str, str] = field(default_factory=dict)
+
+
+class Backend(Protocol):
+    """Called in the order configure, activate, read and write, deactivate, close.
+
+    A method that cannot go on raises `ServotwinError`. `deactivate` and `close` are safe at any point.
+    """
+
+    @property
+    def origin(self) -> Origin: ...
+
+    def now(self) -> float:
+        """The backend's clock: `time.monotonic()`, or simulated time in lockstep."""
+
+    def configure(self) -> None:
+        """Get ready, and move nothing."""
+
+    def activate(self) -> Reading:
+        """Switch torque on, holding the pose that is returned. Every joint in it was measured."""
+
+    def read(self) -> Reading: ...
+
+    def write(self, targets: Floats) -> float:
+        """Send a target to every joint, and return the time at which they were sent."""
+
+    def deactivate(self) -> None:
+        """Hold or relax, as the robot file says."""
+
+    def close(self) -> None: ...
+
+    def describe(self) -> dict[str, Any]:
+        """This backend's part of `run_info`, as JSON values."""
+
+    def health(self) -> list[Status]: ...

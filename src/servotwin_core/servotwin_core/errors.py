@@ -1,0 +1,24 @@
+"""The errors that reach a user as a message, without a traceback."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class ServotwinError(Exception):
+    """A check failed or a run could not go on."""
+
+    exit_status = 1
+
+
+class InputError(ServotwinError):
+    """A file, flag or name that cannot be used. The message names it and the cause."""
+
+    exit_status = 2
+
+
+def unknown(kind: str, name: object, choices: Iterable[str]) -> str:
+    """Word the complaint about a name that is not one of `choices`."""
+    known = list(choices)
+    close = get_close_matches(str(name).lower(), known, n=1)
+    hint = f" (did you mean {close[0]!r}?)" if close else ""
+    return f"unknown {kind} {name!r}{hint}; choose from: {', '.join(known)}"

@@ -1,0 +1,58 @@
+"""`Log`: what every recording becomes, whatever wrote it. Radians and seconds."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from servotwin_core.robot import Family
+from servotwin_core.units import Floats
+
+Origin = Literal["sim", "real", "emulated"]
+
+
+@dataclass(frozen=True)
+class Series:
+    """Samples on their own timestamps, which rise strictly. A missing value is NaN."""
+
+    time: Floats
+    """Shape (samples,)."""
+    values: Floats
+    """Shape (samples, columns)."""
+
+    def __len__(self) -> int:
+        return len(self.time)
+
+
+@dataclass(frozen=True)
+class Pendulum:
+    """The bench that a BAM log was recorded on. Zero is hanging down."""
+
+    servo: Family
+    mass: float
+    """kg at the tip."""
+    arm_mass: float
+    """kg of the arm, a uniform rod."""
+    length: float
+    p_gain: float
+    voltage: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Log:
+    """One run of one robot. All series share a clock, and have a column for each of `joints`."""
+
+    source: str
+    """What to call it in a message: usually its path."""
+    joints: tuple[str, ...]
+    targets: Series
+    """What the servos were sent. Each holds until the next."""
+    positions: Series
+    velocities: Series | None = None
+    torque_enabled: Series | None = None
+    """1 or 0, held until the next sample. Without it, torque was on throughout."""
+    origin: Origin | None = None
+    """None where the file does not say."""
+    pendulum: Pendulum | None = None
+    run_info: Mapping[str, Any] = field(default_factory=dict)
+    warnings: tuple[str, ...] = ()
+    """What the reader dropped or assumed. Every report repeats them."""

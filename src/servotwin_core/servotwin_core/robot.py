@@ -1,0 +1,224 @@
+"""The robot file: one description for the simulator and the servo bus. See docs/robot-file.md."""
+
+import math
+from collections import Counter
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+from pydantic import AfterValidator, Field, PrivateAttr, field_validator, model_validator
+
+from servotwin_core.errors import InputError, unknown
+from servotwin_core.policy_spec import PolicySpec
+from servotwin_core.schema import NearbyPath, Number, Section, Whole, read_yaml, validate
+from servotwin_core.units import Floats
+
+Family = Literal["sts3215", "xl330"]
+Base = Literal["fixed", "free"]
+
+MAX_JOINTS = 253
+_MAX_GAIN = {"sts3215": 254, "xl330": 16383}
+_MAX_ID = {"sts3215": 253, "xl330": 252}
+
+
+def _radians(angle: float) -> float:
+    if abs(angle) > 2 * math.pi + 0.01:
+        raise ValueError(f"{angle:g} is more than a turn; angles are in radians, not degrees or ticks")
+    return angle
+
+
+Angle = Annotated[Number, AfterValidator(_radians)]
+Positive = Annotated[Number, Field(gt=0)]
+Gain = Annotated[Whole, Field(ge=0)]
+
+
+class Gains(Section):
+    """The servo's position gains, as its registers hold them."""
+
+    p: Annotated[Whole, Field(gt=0)]
+    i: Gain = 0
+    d: Gain = 0
+
+
+class Limiters(Section):
+    """What slows the servo down on purpose. One that is left out is as open as the servo allows."""
+
+    max_speed: Positive | None = None
+    """rad/s of the servo's internal target."""
+    max_acceleration: Positive | None = None
+    """rad/s^2 of the servo's internal target."""
+    max_pwm: Annotated[Number, Field(gt=0, le=1)] = 1.0
+    """Share of the supply voltage."""
+
+
+class Joint(Section):
+    """One servo. Its joint's angle is `sign * (tick - 2048) * TICK_RAD + offset`."""
+
+    servo: Family
+    id: Annotated[Whole, Field(ge=0)]
+    sign: Literal[1, -1] = 1
+    offset: Angle = 0.0
+    limits: tuple[Angle, Angle]
+    home: Angle = 0.0
+    gains: Gains
+    limiters: Limiters = Limiters()
+    aliases: tuple[str, ...] = ()
+    """Other names that logs use for this joint."""
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        low, high = self.limits
+        if low >= high:
+            raise ValueError(f"limits: write the lower limit first, got [{low:g}, {high:g}]")
+        if not low <= self.home <= high:
+            raise ValueError(f"home: {self.home:g} is outside the limits [{low:g}, {high:g}]")
+        if self.id > _MAX_ID[self.servo]:
+            raise ValueError(f"id: an {self.servo} takes 0 to {_MAX_ID[self.servo]}, got {self.id}")
+        for name, gain in self.gains:
+            if gain > _MAX_GAIN[self.servo]:
+                raise ValueError(
+                    f"gains.{name}: an {self.servo} takes 0 to {_MAX_GAIN[self.servo]}, got {gain}"
+                )
+        return self
+
+
+class Supply(Section):
+    voltage: Annotated[Number, Field(gt=0, le=30)]
+    """Volts, unloaded."""
+    sag: Annotated[Number, Field(ge=0)] = 0.0
+    """Volts lost for each N m of the summed absolute motor torques."""
+    floor: Annotated[Number, Field(ge=0)] = 0.0
+    """Volts below which it does not sag."""
+
+
+class Bus(Section):
+    port: str | None = None
+    """The default for `--port`."""
+    baud_rate: Annotated[Whole, Field(gt=0)] = 1_000_000
+
+
+class Safety(Section):
+    ramp_s: Annotated[Number, Field(ge=0, le=60)] = 1.0
+    """How long targets take to go from the measured pose to what is asked."""
+    command_timeout_s: Positive = 0.5
+    """How long commands may stop before the pose is held."""
+    on_stop: Literal["hold", "relax"] = "hold"
+
+
+class Simulation(Section):
+    base: Base = "fixed"
+    timestep: Annotated[Number, Field(ge=1e-5, le=0.02)] = 0.002
+    friction: Literal["stiff", "soft"] = "stiff"
+    """`soft` is MuJoCo's default, which creeps under load; most policies were trained on it."""
+    params: NearbyPath | None = None
+    """A servo parameter file: a fit, or one of BAM's."""
+    set: dict[str, Number] = Field(default_factory=dict)
+    """Single servo parameters on top of that, as `NAME` or `JOINT.NAME`."""
+
+
+class Robot(Section):
+    """A whole robot file. Every per-joint array in servotwin follows the order of `joints`."""
+
+    format_version: Literal[1] = 1
+    name: str
+    model: NearbyPath | None = None
+    """The MJCF file."""
+    rate_hz: Annotated[Number, Field(ge=1, le=1000)] = 50.0
+    supply: Supply
+    bus: Bus = Bus()
+    safety: Safety = Safety()
+    simulation: Simulation = Simulation()
+    policy: PolicySpec = PolicySpec()
+    defaults: dict[str, Any] = Field(default_factory=dict, exclude=True)
+    """Keys that every joint has unless it gives its own."""
+    joints: Annotated[dict[str, Joint], Field(min_length=1, max_length=MAX_JOINTS)]
+
+    _path: Path | None = PrivateAttr(default=None)
+
+    @field_validator("joints", mode="before")
+    @classmethod
+    def _apply_defaults(cls, joints: Any, info: Any) -> Any:
+        if not isinstance(joints, Mapping):
+            return joints
+        return {name: _merged(info.data.get("defaults", {}), joint) for name, joint in joints.items()}
+
+    @field_validator("joints")
+    @classmethod
+    def _distinct(cls, joints: dict[str, Joint]) -> dict[str, Joint]:
+        owners: dict[int, str] = {}
+        for name, joint in joints.items():
+            if owners.setdefault(joint.id, name) != name:
+                raise ValueError(f"{owners[joint.id]} and {name} both have id {joint.id}")
+        names = Counter(each for name, joint in joints.items() for each in _spellings(name, joint))
+        if repeated := [name for name, count in names.items() if count > 1]:
+            raise ValueError(f"{repeated[0]!r} is a name or alias of two joints")
+        return joints
+
+    @property
+    def path(self) -> Path | None:
+        """The file that this was read from."""
+        return self._path
+
+    @property
+    def source(self) -> str:
+        """What to call this robot's file in a message."""
+        return str(self._path or self.name)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(self.joints)
+
+    @property
+    def period(self) -> float:
+        return 1 / self.rate_hz
+
+    @property
+    def home(self) -> Floats:
+        return np.array([joint.home for joint in self.joints.values()])
+
+    @property
+    def lower(self) -> Floats:
+        return np.array([joint.limits[0] for joint in self.joints.values()])
+
+    @property
+    def upper(self) -> Floats:
+        return np.array([joint.limits[1] for joint in self.joints.values()])
+
+    def find(self, name: str) -> str | None:
+        """The joint that a log means by `name`: its own name or an alias, in any letter case."""
+        wanted = name.casefold()
+        return next((own for own, joint in self.joints.items() if wanted in _spellings(own, joint)), None)
+
+    def index(self, name: str) -> int:
+        found = self.find(name)
+        if found is None:
+            raise InputError(f"{self.source}: {unknown('joint', name, self.joints)}")
+        return self.names.index(found)
+
+    def with_base(self, base: Base) -> Self:
+        return self.model_copy(update={"simulation": self.simulation.model_copy(update={"base": base})})
+
+
+def load_robot(path: Path, model: Path | None = None, base: Base | None = None) -> Robot:
+    """Read and check a robot file. `model` replaces its MJCF, and `base` its `simulation.base`."""
+    robot = validate(Robot, read_yaml(path), path)
+    robot._path = path
+    if model is not None:
+        robot = robot.model_copy(update={"model": model.absolute()})
+    return robot.with_base(base) if base else robot
+
+
+def _spellings(name: str, joint: Joint) -> set[str]:
+    return {each.casefold() for each in (name, *joint.aliases)}
+
+
+def _merged(defaults: Any, own: Any) -> Any:
+    """`own` on top of `defaults`, also inside a section such as `gains`."""
+    if not (isinstance(defaults, Mapping) and isinstance(own, Mapping)):
+        return own
+    merged = {**defaults, **own}
+    for key in defaults.keys() & own.keys():
+        if isinstance(defaults[key], Mapping) and isinstance(own[key], Mapping):
+            merged[key] = {**defaults[key], **own[key]}
+    return merged

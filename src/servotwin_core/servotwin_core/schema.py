@@ -1,0 +1,102 @@
+"""Validation of users' YAML and JSON files, with messages that give the file, the key and the choices."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    ValidationError,
+    ValidationInfo,
+    model_validator,
+)
+from pydantic_core import ErrorDetails
+from ruamel.yaml import YAML, YAMLError
+
+from servotwin_core.errors import InputError, unknown
+
+MAX_FILE_BYTES = 1_000_000
+
+
+class Section(BaseModel):
+    """A mapping in a user's file: frozen, finite, and with no key that we do not know."""
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False, extra="forbid", use_attribute_docstrings=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, data: Any) -> Any:
+        if isinstance(data, Mapping):
+            for key in data:
+                if key not in cls.model_fields:
+                    raise ValueError(unknown("key", key, cls.model_fields))
+        return data
+
+
+def _not_a_switch(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError(f"expected a number, got {str(value).lower()}")
+    return value
+
+
+def _beside_file(path: Path, info: ValidationInfo) -> Path:
+    folder: Path = (info.context or {}).get("folder", Path())
+    return (folder / path.expanduser()).absolute()
+
+
+Number = Annotated[float, BeforeValidator(_not_a_switch)]
+Whole = Annotated[int, BeforeValidator(_not_a_switch)]
+NearbyPath = Annotated[Path, AfterValidator(_beside_file)]
+"""A path that is relative to the file which holds it."""
+
+Model = TypeVar("Model", bound=BaseModel)
+
+
+def read_bytes(path: Path, limit: int = MAX_FILE_BYTES) -> bytes:
+    """The content of a user's file of at most `limit` bytes."""
+    try:
+        with path.open("rb") as file:
+            content = file.read(limit + 1)
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from error
+    if len(content) > limit:
+        raise InputError(f"{path}: larger than the limit of {limit / 1e6:g} MB for this kind of file")
+    return content
+
+
+def read_yaml(path: Path) -> Any:
+    """Parse YAML 1.2. A key given twice is an error."""
+    try:
+        return YAML(typ="safe", pure=True).load(read_bytes(path))
+    except (YAMLError, ValueError) as error:
+        cause = str(error).replace('in "<byte string>", ', "at ").split("To suppress this check")[0].strip()
+        raise InputError(f"{path}: not valid YAML: {cause}") from error
+    except RecursionError as error:
+        raise InputError(f"{path}: nested too deeply") from error
+
+
+def validate(model: type[Model], data: Any, source: Path | str) -> Model:
+    """Check `data` against `model`. `source` names its origin; relative paths start beside it."""
+    context = {"folder": source.parent} if isinstance(source, Path) else None
+    try:
+        return model.model_validate(data, context=context)
+    except ValidationError as error:
+        raise InputError("\n".join(f"{source}: {_explain(each)}" for each in error.errors()[:10])) from None
+
+
+def _explain(error: ErrorDetails) -> str:
+    key = ".".join(str(part) for part in error["loc"])
+    if error["type"] == "value_error":
+        cause = str(error["ctx"]["error"])
+    elif error["type"] == "missing":
+        cause = "is required"
+    elif error["type"] in ("model_type", "dict_type"):
+        cause = "expected `key: value` lines"
+    else:
+        cause = error["msg"].replace("Input should", "should")
+        if isinstance(error["input"], str | int | float):
+            cause += f", got {error['input']!r:.60}"
+    return f"{key}: {cause}" if key else cause

@@ -1,0 +1,21 @@
+from importlib.util import find_spec
+
+import pytest
+from hypothesis import settings
+
+from support import SHARED
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
+settings.load_profile("seeded")
+
+NEEDS = {
+    "shared": (SHARED.is_dir(), "the recordings and makers' models in ../shared/data are absent"),
+    "ros": (find_spec("rclpy"), "rclpy is not installed"),
+    "full_ros": (find_spec("launch_ros"), "no full ROS 2 is sourced (launch_ros is absent)"),
+}
+
+
+def pytest_runtest_setup(item):
+    for marker, (present, reason) in NEEDS.items():
+        if item.get_closest_marker(marker) and not present:
+            pytest.skip(reason)
