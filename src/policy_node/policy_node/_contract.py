@@ -1,0 +1,85 @@
+"""What a network reads and drives: the robot file's `policy` section on top of the ONNX file's metadata."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from policy_node._metadata import Metadata
+from servotwin_core.errors import InputError, unknown
+from servotwin_core.policy_spec import TermSpec
+from servotwin_core.robot import Robot
+from servotwin_core.units import Floats
+
+
+@dataclass(frozen=True)
+class Contract:
+    joints: NDArray[np.intp]
+    """For each output, the robot's joint that it drives."""
+    default_pose: Floats
+    """Of all the robot's joints, in its order."""
+    observation: tuple[TermSpec, ...]
+    action_scale: Floats
+    """One number, or one for each output."""
+
+
+def resolve(robot: Robot, metadata: Metadata) -> Contract:
+    spec = robot.policy
+    metadata.require_plain_terms()
+    observation = spec.observation or metadata.observation()
+    scale = spec.action.scale or metadata.action_scale()
+    # Neither has a safe default: a scale of 1 for a trained 0.25 would throw the robot about.
+    stated = {"policy.observation": observation, "policy.action.scale": scale}
+    if missing := [key for key, value in stated.items() if not value]:
+        raise InputError(
+            f"{metadata.path}: its metadata does not say how to run it; "
+            f"give {' and '.join(missing)} in {robot.source}"
+        )
+    if spec.joints:
+        joints = _indices(robot, spec.joints, f"{robot.source}: policy.joints")
+    else:
+        joints = _indices(robot, metadata.joints() or robot.names, f"{metadata.path}: metadata joint_names")
+    return Contract(np.array(joints), _default_pose(robot, metadata), observation, np.array(scale))
+
+
+def _default_pose(robot: Robot, metadata: Metadata) -> Floats:
+    # A model may have joints with no servo, such as backlash hinges.
+    trained = {name: angle for name, angle in metadata.default_pose().items() if robot.find(name)}
+    if strangers := _unplaced(robot, metadata, trained):
+        raise InputError(
+            f"{metadata.path}: metadata joint_names lacks {', '.join(strangers)}, so the pose it was trained "
+            f"about is unknown; in {robot.source}, add the file's names as aliases, or give "
+            f"policy.default_pose. The file has {', '.join(metadata.joints())}"
+        )
+    pose = robot.home
+    origins = [f"{metadata.path}: metadata default_joint_pos"] * len(pose)
+    pose[_indices(robot, trained, f"{metadata.path}: metadata joint_names")] = list(trained.values())
+    own = f"{robot.source}: policy.default_pose"
+    given = robot.policy.default_pose
+    for index, angle in zip(_indices(robot, given, own), given.values(), strict=True):
+        pose[index], origins[index] = angle, own
+    for name, angle, origin in zip(robot.names, pose, origins, strict=True):
+        if abs(angle) > math.tau:
+            raise InputError(f"{origin}: {name}: {angle:g} is more than a turn; angles are in radians")
+    return pose
+
+
+def _unplaced(robot: Robot, metadata: Metadata, trained: Iterable[str]) -> list[str]:
+    """The driven joints whose default angle the file may hold under a name that we cannot match."""
+    if not metadata.default_pose():
+        return []
+    placed = {robot.find(name) for name in (*trained, *robot.policy.default_pose)}
+    return [name for name in robot.policy.joints or () if robot.find(name) not in placed]
+
+
+def _indices(robot: Robot, names: Iterable[str], origin: str) -> list[int]:
+    indices: list[int] = []
+    for name in names:
+        if robot.find(name) is None:
+            raise InputError(f"{origin}: {unknown('joint', name, robot.names)}")
+        if (index := robot.index(name)) in indices:
+            raise InputError(f"{origin}: {robot.names[index]} is listed twice")
+        indices.append(index)
+    return indices

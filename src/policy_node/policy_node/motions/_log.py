@@ -1,0 +1,77 @@
+"""A log's targets, played again."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from servotwin_core.backend import Reading
+from servotwin_core.errors import InputError
+from servotwin_core.log import Series
+from servotwin_core.robot import Robot
+from servotwin_core.units import Floats
+
+_ROUNDING_S = 1e-6
+"""Unix times in float64 are 0.24 us apart. Without this slack, rounding would put a target a period late."""
+
+
+class LogMotion:
+    """Holds each target until the next, and the last for one period. `targets` has a column for each of
+    `joints`, which may be aliases."""
+
+    start_pose: Floats
+    duration: float
+    clamped: int
+    """How many single targets lay outside the limits."""
+    warnings: tuple[str, ...]
+    """How what is played differs from the log."""
+
+    def __init__(self, robot: Robot, joints: Sequence[str], targets: Series) -> None:
+        columns = _columns(robot, joints)
+        asked = np.full((len(targets), len(robot.names)), np.nan)
+        asked[:, [robot.index(own) for own in columns]] = targets.values[:, list(columns.values())]
+        given = np.isfinite(asked)
+        rows = given.any(axis=1)
+        if not rows.any():
+            raise InputError(
+                f"the log has no target for any joint of {robot.source}; "
+                f"it names {', '.join(joints) or 'none'}, and the robot has {', '.join(robot.names)}"
+            )
+        asked, given, time = asked[rows], given[rows], targets.time[rows]
+        outside = (given & ((asked < robot.lower) | (asked > robot.upper))).sum(axis=0)
+        driven = given.any(axis=0)
+
+        self._time = time - time[0]
+        self._targets = np.clip(np.where(driven, _held(asked, given), robot.home), robot.lower, robot.upper)
+        self.start_pose = self._targets[0].copy()
+        self.duration = float(self._time[-1]) + robot.period
+        self.clamped = int(outside.sum())
+        notes = {
+            "targets clamped to the joint limits": [
+                f"{count} of {name}" for name, count in zip(robot.names, outside, strict=True) if count
+            ],
+            "no targets in the log, so kept at home": [
+                name for name, moves in zip(robot.names, driven, strict=True) if not moves
+            ],
+            "not joints of this robot, so left out": [name for name in joints if robot.find(name) is None],
+        }
+        self.warnings = tuple(f"{note}: {', '.join(names)}" for note, names in notes.items() if names)
+
+    def step(self, t: float, reading: Reading, twist: Floats) -> Floats:
+        row = self._time.searchsorted(max(t, 0.0) + _ROUNDING_S, side="right") - 1
+        return np.array(self._targets[row])
+
+
+def _columns(robot: Robot, joints: Sequence[str]) -> dict[str, int]:
+    """The log's column for each of the robot's joints that it has."""
+    columns: dict[str, int] = {}
+    for column, name in enumerate(joints):
+        own = robot.find(name)
+        if own is not None and columns.setdefault(own, column) != column:
+            raise InputError(f"the log's {joints[columns[own]]!r} and {name!r} both mean {own}")
+    return columns
+
+
+def _held(values: Floats, given: np.ndarray) -> Floats:
+    """Fill each gap with the value before it, and a column's start with its first value."""
+    rows = np.where(given, np.arange(len(values))[:, None], given.argmax(axis=0))
+    return np.take_along_axis(values, np.maximum.accumulate(rows, axis=0), axis=0)
