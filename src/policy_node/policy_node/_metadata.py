@@ -21,10 +21,7 @@ _NEUTRAL = {
 
 @dataclass(frozen=True)
 class Metadata:
-    """A key is parsed only when asked for, so the robot file can override one that is faulty.
-
-    A key that is absent gives an empty result.
-    """
+    """A key that is absent gives an empty result."""
 
     path: Path
     entries: Mapping[str, str]

@@ -53,7 +53,7 @@ class TermSpec(Section):
 class ActionSpec(Section):
     """How the network's output becomes targets: `default_pose + scale * action`."""
 
-    scale: tuple[Number, ...] | None = None
+    scale: Annotated[tuple[Number, ...], Field(min_length=1)] | None = None
     """Radians for each unit of output: one number, or one for each of `joints`."""
 
     @field_validator("scale", mode="before")

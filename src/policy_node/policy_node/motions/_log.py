@@ -8,7 +8,7 @@ from servotwin_core.backend import Reading
 from servotwin_core.errors import InputError
 from servotwin_core.log import Series
 from servotwin_core.robot import Robot
-from servotwin_core.units import Floats
+from servotwin_core.units import Bools, Floats
 
 _ROUNDING_S = 1e-6
 """Unix times in float64 are 0.24 us apart. Without this slack, rounding would put a target a period late."""
@@ -71,7 +71,7 @@ def _columns(robot: Robot, joints: Sequence[str]) -> dict[str, int]:
     return columns
 
 
-def _held(values: Floats, given: np.ndarray) -> Floats:
+def _held(values: Floats, given: Bools) -> Floats:
     """Fill each gap with the value before it, and a column's start with its first value."""
     rows = np.where(given, np.arange(len(values))[:, None], given.argmax(axis=0))
     return np.take_along_axis(values, np.maximum.accumulate(rows, axis=0), axis=0)
