@@ -1,0 +1,69 @@
+"""What the driver needs to know of a kind of servo. A family holds facts and does no I/O."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Protocol
+
+from servo_hw_interface.registers import Block, Register, Values
+from servotwin_core.errors import InputError
+from servotwin_core.robot import Joint
+
+
+@dataclass(frozen=True, slots=True)
+class Setting:
+    """A value to write that is lost at power-off."""
+
+    register: str
+    value: int
+    required: bool = True
+    """If not, a servo that keeps its own value only earns a warning."""
+
+
+@dataclass(frozen=True, slots=True)
+class Mismatch:
+    """Something stored in a servo that disagrees with the robot file, and that the driver will not change."""
+
+    register: str
+    message: str
+    blocks_torque: bool = True
+
+
+class ServoFamily(Protocol):
+    """Every table has `model`, `torque_enable`, `goal_position`, `position`, `velocity` and `voltage`."""
+
+    name: str
+    controller: str
+    """The rustypot class that speaks its protocol."""
+    models: Mapping[int, str]
+    baud_rates: tuple[int, ...]
+    max_servos: int
+    """How many goals fit in one sync write."""
+    velocity_unit: float
+    """rad/s for one count of `velocity`."""
+    blocks: tuple[Block, ...]
+    """The register table, in the pieces in which it is read."""
+    registers: Mapping[str, Register]
+
+    def settings(self, joint: Joint) -> list[Setting]:
+        """In order: each must be confirmed before the next is written."""
+
+    def mismatches(self, joint: Joint, values: Values) -> list[Mismatch]: ...
+
+    def travel(self, values: Values) -> tuple[int, int]:
+        """The lowest and highest goal that the servo follows, in ticks."""
+
+    def powered_position(self, tick: int, values: Values) -> int:
+        """What a servo that reports `tick` will report once its torque is on."""
+
+    def alarms(self, status: int) -> list[str]:
+        """The meaning of a reply's status byte."""
+
+
+def limiter_counts(key: str, value: float | None, unit: float, most: int) -> int:
+    """A limiter in a register's counts. Both families take 0 as no limit, so nothing may round to it."""
+    if value is None:
+        return 0
+    counts = round(value / unit)
+    if not 1 <= counts <= most:
+        raise InputError(f"limiters.{key}: this servo takes {unit:.3g} to {most * unit:.3g}, got {value:g}")
+    return counts

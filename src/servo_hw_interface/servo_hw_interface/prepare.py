@@ -1,0 +1,105 @@
+"""Check the servos against the robot file and give them its settings. Torque and goals are not touched."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from servo_hw_interface.angles import Angles, Ticks
+from servo_hw_interface.bus import BusError
+from servo_hw_interface.registers import Values
+from servo_hw_interface.servos import Servos
+from servotwin_core.errors import ServotwinError
+
+_STORED = "That is stored in the servo's EEPROM, which a run never changes: use the maker's tool."
+
+
+@dataclass(frozen=True, slots=True)
+class Prepared:
+    """In the order of the robot's joints."""
+
+    registers: list[Values]
+    """As read back at the end."""
+    warnings: list[list[str]]
+    lowest: Ticks
+    """The servos follow no goal below this."""
+    highest: Ticks
+
+
+def prepare(servos: Servos, angles: Angles) -> Prepared:
+    """Nothing is written to any servo until all have passed the checks."""
+    _identify(servos)
+    found = [servos.dump(each) for each in servos.ids]
+    warnings = _check_stored(servos, found)
+    lowest, highest = np.array([servos.family.travel(values) for values in found]).T
+    _check_travel(servos, angles, lowest, highest, warnings)
+    _apply_settings(servos, found, warnings)
+    return Prepared([servos.dump(each) for each in servos.ids], warnings, lowest, highest)
+
+
+def _identify(servos: Servos) -> None:
+    family = servos.family
+    problems = []
+    silent = 0
+    for servo_id in servos.ids:
+        try:
+            model = servos.read([servo_id], servos.block("model"))[0].values["model"]
+        except BusError as error:
+            problems.append(str(error))
+            silent += 1
+            continue
+        if model not in family.models:
+            known = " or ".join(map(str, family.models))
+            problems.append(
+                f"{servos.label(servo_id)}: is model {model}, but {servos.robot.source} says {family.name} "
+                f"(model {known})"
+            )
+    if silent == len(servos.ids):
+        problems.append(
+            f"No servo answers. Check their power and the cable, and that they are {family.name} servos "
+            f"set to {servos.robot.bus.baud_rate} baud."
+        )
+    elif silent:
+        problems.append(
+            "Check the cable to the first of these, and its id and baud rate: a new servo has id 1."
+        )
+    if problems:
+        raise ServotwinError("\n".join(problems))
+
+
+def _check_stored(servos: Servos, found: list[Values]) -> list[list[str]]:
+    refusals = []
+    warnings: list[list[str]] = [[] for _ in found]
+    for joint, values, notes in zip(servos.robot.joints.values(), found, warnings, strict=True):
+        for mismatch in servos.family.mismatches(joint, values):
+            text = f"{mismatch.register} is {values[mismatch.register]}: {mismatch.message}"
+            if mismatch.blocks_torque:
+                refusals.append(f"{servos.label(joint.id)}: {text}")
+            else:
+                notes.append(text)
+    if refusals:
+        raise ServotwinError("\n".join([*refusals, _STORED]))
+    return warnings
+
+
+def _check_travel(
+    servos: Servos, angles: Angles, lowest: Ticks, highest: Ticks, warnings: list[list[str]]
+) -> None:
+    ends = np.sort([angles.position(lowest), angles.position(highest)], axis=0)
+    for index in np.flatnonzero((lowest > angles.lowest) | (highest < angles.highest)):
+        text = (
+            f"the servo's own position limits keep it from {ends[0, index]:.3f} to {ends[1, index]:.3f} rad"
+        )
+        if max(lowest[index], angles.lowest[index]) > min(highest[index], angles.highest[index]):
+            raise ServotwinError(f"{servos.label(servos.ids[index])}: {text}, outside its limits\n{_STORED}")
+        warnings[index].append(text)
+
+
+def _apply_settings(servos: Servos, found: list[Values], warnings: list[list[str]]) -> None:
+    for joint, values, notes in zip(servos.robot.joints.values(), found, warnings, strict=True):
+        for setting in servos.family.settings(joint):
+            if values[setting.register] == setting.value:
+                continue
+            if setting.required:
+                servos.require(setting.register, {joint.id: setting.value})
+            elif servos.set(setting.register, {joint.id: setting.value}):
+                notes.append(f"{setting.register} stays at {values[setting.register]}, not {setting.value}")

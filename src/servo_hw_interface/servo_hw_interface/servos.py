@@ -1,0 +1,78 @@
+"""A robot's servos on an open bus, for the exchanges that must succeed: each is repeated, or raises."""
+
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from typing import TypeVar
+
+from servo_hw_interface.bus import Bus, BusError, Reply
+from servo_hw_interface.family import ServoFamily
+from servo_hw_interface.registers import Block, Values
+from servotwin_core.errors import ServotwinError
+from servotwin_core.robot import Robot
+
+_ATTEMPTS = 3
+_T = TypeVar("_T")
+
+
+class Servos:
+    def __init__(self, robot: Robot, family: ServoFamily, bus: Bus) -> None:
+        self.robot = robot
+        self.family = family
+        self.bus = bus
+        self.ids = [joint.id for joint in robot.joints.values()]
+        self._names = dict(zip(self.ids, robot.names, strict=True))
+
+    def label(self, servo_id: int) -> str:
+        return f"{self._names[servo_id]} (id {servo_id})"
+
+    def explain(self, error: BusError) -> str:
+        return str(error) if error.servo_id is None else f"{self.label(error.servo_id)}: {error}"
+
+    def block(self, *registers: str) -> Block:
+        return Block(*(self.family.registers[name] for name in registers))
+
+    def read(self, ids: list[int], block: Block) -> list[Reply]:
+        return self._insist(lambda: self.bus.read(ids, block))
+
+    def send(self, register: str, values: Mapping[int, int]) -> None:
+        self._insist(lambda: self.bus.write(self.family.registers[register], values))
+
+    def dump(self, servo_id: int) -> Values:
+        replies = [self.read([servo_id], block)[0] for block in self.family.blocks]
+        return {name: value for reply in replies for name, value in reply.values.items()}
+
+    def set(self, register: str, values: Mapping[int, int], tolerance: int = 0) -> dict[int, str]:
+        """Write until it reads back. Returns a complaint for each id where it never did."""
+        pending = dict(values)
+        complaints: dict[int, str] = {}
+        for _ in range(_ATTEMPTS):
+            if pending:
+                self.send(register, pending)
+                checks = {each: self._complaint(each, register, pending[each], tolerance) for each in pending}
+                complaints = {each: complaint for each, complaint in checks.items() if complaint}
+                pending = {each: pending[each] for each in complaints}
+        return complaints
+
+    def require(self, register: str, values: Mapping[int, int], tolerance: int = 0) -> None:
+        if complaints := self.set(register, values, tolerance):
+            raise ServotwinError("\n".join(complaints.values()))
+
+    def _complaint(self, servo_id: int, register: str, wanted: int, tolerance: int) -> str | None:
+        # One servo at a time: in a shared read, a silent one would hide those after it.
+        try:
+            values, status = self.read([servo_id], self.block(register))[0]
+        except BusError as error:
+            return f"{error} when {register} was read back"
+        if abs(values[register] - wanted) <= tolerance:
+            return None
+        kept = f"{self.label(servo_id)}: {register} reads {values[register]} after {wanted} was written"
+        return "; ".join([kept, *self.family.alarms(status)])
+
+    def _insist(self, exchange: Callable[[], _T]) -> _T:
+        for _ in range(_ATTEMPTS - 1):
+            with suppress(BusError):
+                return exchange()
+        try:
+            return exchange()
+        except BusError as error:
+            raise BusError(self.explain(error), error.servo_id) from None

@@ -1,0 +1,138 @@
+"""The Feetech STS3215. Addresses and units are from Feetech's STS memory table."""
+
+from collections.abc import Mapping
+
+from servo_hw_interface.angles import LAST_TICK
+from servo_hw_interface.family import Mismatch, Setting, limiter_counts
+from servo_hw_interface.registers import Block, Register, Values, by_name
+from servotwin_core.robot import Joint
+from servotwin_core.units import TICK_RAD
+
+_BLOCKS = (
+    Block(
+        Register("firmware_major", 0),
+        Register("firmware_minor", 1),
+        Register("model", 3, 2),
+        Register("id", 5),  # 5 to 39 are EEPROM
+        Register("baud_code", 6),
+        Register("return_delay", 7),  # 2 us
+        Register("reply_level", 8),
+        Register("min_position", 9, 2),
+        Register("max_position", 11, 2),
+        Register("temperature_limit", 13),  # deg C
+        Register("max_voltage", 14),  # 0.1 V
+        Register("min_voltage", 15),
+        Register("max_torque", 16, 2),  # 0.1 % duty; copied to torque_limit at power-up
+        Register("phase", 18),
+        Register("protection_mask", 19),
+        Register("p_gain", 21),
+        Register("d_gain", 22),
+        Register("i_gain", 23),
+        Register("min_start_force", 24),  # 0.1 % duty
+        Register("dead_band_cw", 26),  # ticks
+        Register("dead_band_ccw", 27),
+        Register("current_limit", 28, 2),  # 6.5 mA
+        Register("homing_offset", 31, 2, sign_bit=11),
+        Register("mode", 33),
+        Register("overload_output", 34),  # %
+        Register("overload_time", 35),  # 10 ms
+        Register("overload_level", 36),  # %
+        Register("torque_enable", 40),
+        Register("acceleration", 41),
+        Register("goal_position", 42, 2, sign_bit=15),
+        Register("goal_time", 44, 2),
+        Register("speed_cap", 46, 2, sign_bit=15),  # tick/s
+        Register("torque_limit", 48, 2),  # 0.1 % duty
+        Register("lock", 55),
+        Register("position", 56, 2, sign_bit=15),
+        Register("velocity", 58, 2, sign_bit=15),  # tick/s
+        Register("load", 60, 2, sign_bit=10),  # 0.1 % duty
+        Register("voltage", 62),  # 0.1 V
+        Register("temperature", 63),  # deg C
+        Register("status", 65),
+    ),
+    Block(
+        Register("speed_ceiling", 84),  # 50 tick/s
+        Register("acceleration_ceiling", 85),
+        Register("acceleration_multiplier", 86),
+    ),
+)
+
+_ACCELERATION_UNIT = 100 * TICK_RAD  # rad/s^2
+_MOST_ACCELERATION = 254
+_MOST_SPEED = 32767
+_FULL_DUTY = 1000
+_POSITION_MODE = 0
+_SPEED_BITS = 0x04 | 0x08  # of `phase`: speeds are in tick/s, and a cap of 0 means fastest, not stop
+_ALARMS = {
+    0x01: "voltage",
+    0x02: "encoder",
+    0x04: "temperature",
+    0x08: "current",
+    0x10: "angle",
+    0x20: "overload",
+}
+
+
+class Sts3215:
+    name = "sts3215"
+    controller = "Sts3215PyController"
+    models: Mapping[int, str] = {777: "STS3215"}
+    # Feetech lists 76800 and LeRobot 19200: they disagree on the slowest codes.
+    baud_rates: tuple[int, ...] = (
+        1_000_000,
+        500_000,
+        250_000,
+        128_000,
+        115_200,
+        76_800,
+        57_600,
+        38_400,
+        19_200,
+    )
+    max_servos = 80  # Feetech's SDK caps a packet at 250 bytes: 8, and 3 for each goal
+    velocity_unit = TICK_RAD
+    blocks: tuple[Block, ...] = _BLOCKS
+    registers: Mapping[str, Register] = by_name(_BLOCKS)
+
+    def settings(self, joint: Joint) -> list[Setting]:
+        limiters = joint.limiters
+        acceleration = limiter_counts(
+            "max_acceleration", limiters.max_acceleration, _ACCELERATION_UNIT, _MOST_ACCELERATION
+        )
+        return [
+            # The gains are in EEPROM. With the lock on, a write to it lasts only until power-off.
+            Setting("lock", 1),
+            Setting("p_gain", joint.gains.p),
+            Setting("d_gain", joint.gains.d),
+            Setting("i_gain", joint.gains.i),
+            # It caps `acceleration`. LeRobot writes this value, but Feetech's table calls it read-only.
+            Setting("acceleration_ceiling", _MOST_ACCELERATION, required=False),
+            Setting("acceleration", acceleration),
+            Setting("goal_time", 0),
+            Setting("speed_cap", limiter_counts("max_speed", limiters.max_speed, TICK_RAD, _MOST_SPEED)),
+            Setting("torque_limit", limiter_counts("max_pwm", limiters.max_pwm, 1 / _FULL_DUTY, _FULL_DUTY)),
+        ]
+
+    def mismatches(self, joint: Joint, values: Values) -> list[Mismatch]:
+        found = []
+        if values["mode"] != _POSITION_MODE:
+            found.append(Mismatch("mode", f"position control needs {_POSITION_MODE}"))
+        if values["phase"] & _SPEED_BITS != _SPEED_BITS:
+            found.append(Mismatch("phase", f"speeds need the factory's {values['phase'] | _SPEED_BITS}"))
+        if round(joint.limiters.max_pwm * _FULL_DUTY) > values["max_torque"]:
+            advice = (
+                f"this run overrides it; limiters.max_pwm: {values['max_torque'] / _FULL_DUTY:g} keeps it"
+            )
+            found.append(Mismatch("max_torque", advice, blocks_torque=False))
+        return found
+
+    def travel(self, values: Values) -> tuple[int, int]:
+        # Both limits at 0 mean none.
+        return values["min_position"], min(values["max_position"] or LAST_TICK, LAST_TICK)
+
+    def powered_position(self, tick: int, values: Values) -> int:
+        return tick
+
+    def alarms(self, status: int) -> list[str]:
+        return [f"{name} alarm" for bit, name in _ALARMS.items() if status & bit]

@@ -1,0 +1,130 @@
+"""The Dynamixel XL330. Addresses and units are from the ROBOTIS e-Manual."""
+
+import math
+from collections.abc import Mapping
+
+from servo_hw_interface.angles import LAST_TICK, TURN_TICKS
+from servo_hw_interface.family import Mismatch, Setting, limiter_counts
+from servo_hw_interface.registers import Block, Register, Values, by_name
+from servotwin_core.robot import Joint
+
+_BLOCKS = (
+    Block(
+        Register("model", 0, 2),
+        Register("firmware", 6),
+        Register("id", 7),  # up to 63 is EEPROM
+        Register("baud_code", 8),
+        Register("return_delay", 9),  # 2 us
+        Register("drive_mode", 10),
+        Register("mode", 11),
+        Register("homing_offset", 20, 4, signed=True),
+        Register("temperature_limit", 31),  # deg C
+        Register("max_voltage", 32, 2),  # 0.1 V
+        Register("min_voltage", 34, 2),
+        Register("pwm_limit", 36, 2),
+        Register("current_limit", 38, 2),  # mA
+        Register("velocity_limit", 44, 4),
+        Register("max_position", 48, 4),
+        Register("min_position", 52, 4),
+        Register("startup", 60),
+        Register("pwm_slope", 62),  # 1.977 mV/ms
+        Register("shutdown_mask", 63),
+        Register("torque_enable", 64),
+        Register("reply_level", 68),
+        Register("hardware_error", 70),
+    ),
+    Block(
+        Register("d_gain", 80, 2),
+        Register("i_gain", 82, 2),
+        Register("p_gain", 84, 2),
+        Register("feedforward_acceleration", 88, 2),
+        Register("feedforward_velocity", 90, 2),
+        Register("bus_watchdog", 98, signed=True),  # 20 ms; -1 once it has expired
+        Register("goal_pwm", 100, 2, signed=True),
+        Register("goal_current", 102, 2, signed=True),  # mA
+        Register("profile_acceleration", 108, 4),
+        Register("profile_velocity", 112, 4),
+        Register("goal_position", 116, 4, signed=True),
+        Register("pwm", 124, 2, signed=True),
+        Register("current", 126, 2, signed=True),  # mA
+        Register("velocity", 128, 4, signed=True),
+        Register("position", 132, 4, signed=True),
+        Register("voltage", 144, 2),  # 0.1 V
+        Register("temperature", 146),  # deg C
+    ),
+)
+
+_VELOCITY_UNIT = 0.229 * math.tau / 60  # rad/s
+_ACCELERATION_UNIT = 214.577 * math.tau / 60**2  # rad/s^2
+_MOST_PROFILE = 32767
+_FULL_DUTY = 885
+_POSITION_MODE = 3
+_TIMED_PROFILES = 0x04  # of `drive_mode`
+_MOST_HOMING_OFFSET = 1024  # ticks; position mode ignores a larger one
+_HARDWARE_ERROR = 0x80  # of a reply's status
+
+
+class Xl330:
+    name = "xl330"
+    controller = "Xl330PyController"
+    models: Mapping[int, str] = {1190: "XL330-M077", 1200: "XL330-M288"}
+    baud_rates: tuple[int, ...] = (9600, 57_600, 115_200, 1_000_000, 2_000_000, 3_000_000, 4_000_000)
+    max_servos = 253  # every id
+    velocity_unit = _VELOCITY_UNIT
+    blocks: tuple[Block, ...] = _BLOCKS
+    registers: Mapping[str, Register] = by_name(_BLOCKS)
+
+    def settings(self, joint: Joint) -> list[Setting]:
+        limiters = joint.limiters
+        speed = limiter_counts("max_speed", limiters.max_speed, _VELOCITY_UNIT, _MOST_PROFILE)
+        acceleration = limiter_counts(
+            "max_acceleration", limiters.max_acceleration, _ACCELERATION_UNIT, _MOST_PROFILE
+        )
+        if acceleration and not speed:
+            speed = _MOST_PROFILE  # a profile velocity of 0 turns the whole profile off
+        return [
+            # An expired watchdog from another program would refuse every goal.
+            Setting("bus_watchdog", 0),
+            Setting("p_gain", joint.gains.p),
+            Setting("i_gain", joint.gains.i),
+            Setting("d_gain", joint.gains.d),
+            Setting("feedforward_acceleration", 0),
+            Setting("feedforward_velocity", 0),
+            Setting("profile_velocity", speed),
+            Setting("profile_acceleration", acceleration),
+            Setting("goal_pwm", _duty(joint)),
+        ]
+
+    def mismatches(self, joint: Joint, values: Values) -> list[Mismatch]:
+        found = []
+        if values["mode"] != _POSITION_MODE:
+            found.append(Mismatch("mode", f"position control needs {_POSITION_MODE}"))
+        if values["pwm_limit"] < _duty(joint):
+            found.append(Mismatch("pwm_limit", f"limiters.max_pwm needs {_duty(joint)} or more"))
+        profiled = joint.limiters.max_speed or joint.limiters.max_acceleration
+        if profiled and values["drive_mode"] & _TIMED_PROFILES:
+            wanted = values["drive_mode"] & ~_TIMED_PROFILES
+            found.append(Mismatch("drive_mode", f"it would take the limiters as times; they need {wanted}"))
+        return found
+
+    def travel(self, values: Values) -> tuple[int, int]:
+        seam = _homing_offset(values)
+        return max(values["min_position"], seam), min(values["max_position"], seam + LAST_TICK)
+
+    def powered_position(self, tick: int, values: Values) -> int:
+        # It counts turns while its torque is off, and forgets them at torque-on.
+        if values["torque_enable"]:
+            return tick
+        seam = _homing_offset(values)
+        return (tick - seam) % TURN_TICKS + seam
+
+    def alarms(self, status: int) -> list[str]:
+        return ["hardware error (voltage, heat, electrical or overload)"] if status & _HARDWARE_ERROR else []
+
+
+def _duty(joint: Joint) -> int:
+    return limiter_counts("max_pwm", joint.limiters.max_pwm, 1 / _FULL_DUTY, _FULL_DUTY)
+
+
+def _homing_offset(values: Values) -> int:
+    return values["homing_offset"] if abs(values["homing_offset"]) <= _MOST_HOMING_OFFSET else 0
