@@ -1,0 +1,153 @@
+"""Two logs in, each joint's figures out: align, measure, collect."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass, fields, replace
+from statistics import fmean
+from typing import Any
+
+from replay_compare.metrics.alignment import Alignment, Method, align
+from replay_compare.metrics.figures import JointFigures, measure
+from replay_compare.metrics.resampling import Track
+from servotwin_core.errors import InputError
+from servotwin_core.log import Log, Origin
+
+__all__ = ["Comparison", "JointFigures", "compare", "mean", "mean_figures"]
+
+_FORMAT_VERSION = 1
+_NUMBERS = [field.name for field in fields(JointFigures) if field.name not in ("response", "note")]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Comparison:
+    joints: dict[str, JointFigures]
+    warnings: tuple[str, ...] = ()
+    sim_source: str
+    real_source: str
+    sim_origin: Origin | None = None
+    real_origin: Origin | None = None
+    aligned_on: Method | None = None
+    """None for a mean of logs that were aligned in different ways."""
+    clock_offset_s: float | None = None
+    """Real's clock minus sim's. None for a mean of several logs."""
+    logs: tuple["Comparison", ...] = ()
+    """What a mean was taken over."""
+
+    @property
+    def emulated(self) -> bool:
+        """Whether any of it was recorded from the emulator, and so says nothing about hardware."""
+        return "emulated" in (self.sim_origin, self.real_origin)
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "format_version": _FORMAT_VERSION,
+            "sim": {"source": self.sim_source, "origin": self.sim_origin},
+            "real": {"source": self.real_source, "origin": self.real_origin},
+            "emulated": self.emulated,
+            "aligned_on": self.aligned_on,
+            "clock_offset_s": self.clock_offset_s,
+            "joints": {name: _joint_json(figures) for name, figures in self.joints.items()},
+            "warnings": list(self.warnings),
+        } | ({"logs": [log.to_json() for log in self.logs]} if self.logs else {})
+
+
+def compare(sim: Log, real: Log, *, same_clock: bool = False) -> Comparison:
+    """Measure `real` against `sim`. With `same_clock`, their timestamps are taken as they are."""
+    joints = _common_joints(sim, real)
+    alignment = Alignment("same_clock") if same_clock else align(sim, real, joints)
+    figures = {
+        joint: measure(
+            _positions(sim, joint).shifted(0.0),
+            _positions(real, joint).shifted(-alignment.offset),
+            None if alignment.method == "none" else alignment.doubt,
+        )
+        for joint in joints
+    }
+    return Comparison(
+        joints=figures,
+        warnings=_once([*_about(sim, joints), *_about(real, joints), *alignment.warnings]),
+        sim_source=sim.source,
+        real_source=real.source,
+        sim_origin=sim.origin,
+        real_origin=real.origin,
+        aligned_on=alignment.method,
+        clock_offset_s=alignment.offset,
+    )
+
+
+def mean(comparisons: Iterable[Comparison]) -> Comparison:
+    """Each joint's figures, averaged over the logs that support them."""
+    logs = tuple(comparisons)
+    if not logs:
+        raise InputError("there are no logs to compare")
+    if len(logs) == 1:
+        return replace(logs[0], logs=logs)
+    names = _once(name for log in logs for name in log.joints)
+    methods = {log.aligned_on for log in logs}
+    return Comparison(
+        joints={name: _over_logs([log.joints[name] for log in logs if name in log.joints]) for name in names},
+        warnings=_once(warning for log in logs for warning in log.warnings),
+        sim_source=_one_source([log.sim_source for log in logs]),
+        real_source=_one_source([log.real_source for log in logs]),
+        sim_origin=_one_origin({log.sim_origin for log in logs}),
+        real_origin=_one_origin({log.real_origin for log in logs}),
+        aligned_on=methods.pop() if len(methods) == 1 else None,
+        logs=logs,
+    )
+
+
+def mean_figures(figures: Sequence[JointFigures]) -> JointFigures:
+    """Each number's mean over those that have it."""
+    means: dict[str, Any] = {}
+    for name in _NUMBERS:
+        known = [value for one in figures if (value := getattr(one, name)) is not None]
+        means[name] = fmean(known) if known else None
+    return JointFigures(**means)
+
+
+def _common_joints(sim: Log, real: Log) -> list[str]:
+    for log in (sim, real):
+        if not len(log.positions):
+            raise InputError(f"{log.source}: it holds no positions to compare")
+    if joints := [joint for joint in sim.joints if joint in real.joints]:
+        return joints
+    has = "; ".join(f"{log.source} has {', '.join(log.joints)}" for log in (sim, real))
+    raise InputError(f"the logs have no joint in common: {has}")
+
+
+def _positions(log: Log, joint: str) -> Track:
+    return Track.of(log.positions, log.joints.index(joint))
+
+
+def _about(log: Log, compared: Sequence[str]) -> list[str]:
+    warnings = list(log.warnings)
+    if log.origin == "emulated":
+        warnings.append(f"{log.source} was recorded from emulated servos, not from hardware")
+    if alone := [joint for joint in log.joints if joint not in compared]:
+        warnings.append(f"not compared, as only {log.source} has them: {', '.join(alone)}")
+    return warnings
+
+
+def _over_logs(figures: Sequence[JointFigures]) -> JointFigures:
+    untimed = [one for one in figures if one.delay_ms is None]
+    reasons = "; ".join(_once(one.note for one in untimed if one.note))
+    note = f"no delay in {len(untimed)} of {len(figures)} logs: {reasons}" if untimed else None
+    return replace(mean_figures(figures), note=note)
+
+
+def _one_source(sources: Sequence[str]) -> str:
+    return sources[0] if len(set(sources)) == 1 else f"{len(sources)} logs"
+
+
+def _one_origin(origins: set[Origin | None]) -> Origin | None:
+    if "emulated" in origins:
+        return "emulated"
+    return origins.pop() if len(origins) == 1 else None
+
+
+def _once(texts: Iterable[str]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(texts))
+
+
+def _joint_json(figures: JointFigures) -> dict[str, Any]:
+    entry = asdict(figures)
+    return entry | {"response": list(entry["response"]) if figures.response else None}

@@ -1,0 +1,1 @@
+"""Arrays in, figures out: alignment, delay and spectrum. Nothing here knows a file."""

@@ -1,0 +1,158 @@
+"""Put two logs on one clock by their targets. Positions would erase the delay being measured."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from replay_compare.metrics.curve_offset import Offset, curve_offset
+from replay_compare.metrics.edge_offset import edge_offset
+from replay_compare.metrics.offset_search import search
+from replay_compare.metrics.resampling import DROP_PERIODS, thin
+from replay_compare.metrics.targets import PROBES, Pair, Targets
+from servotwin_core.log import Log
+
+Method = Literal["same_clock", "targets", "policy_start", "none"]
+
+_RAMP_S = 1.1
+"""A run ramps from its own robot's pose for a second, so targets may differ until then."""
+_SAME = 0.005
+"""RMS difference of the targets, as a share of the motion, up to which they are the same."""
+_SIMILAR = 0.15
+"""The same, up to which they are one motion that was clamped or filtered differently."""
+_COPIED = 1e-5
+"""rad. A policy's targets are the same as another log's only if that log replays them."""
+_SCATTER_FLOOR_S = 5e-4
+"""Timing error that interpolation alone can leave."""
+_STALL_SHARE = 0.01
+"""Of the samples: the worst are left out of the difference, as stamped after a stall."""
+_LIKE_FOR_LIKE = "`servotwin replay` is the like-for-like test"
+
+
+@dataclass(frozen=True)
+class Alignment:
+    method: Method
+    offset: float = 0.0
+    """s, real's clock minus sim's."""
+    doubt: float = 0.0
+    """s, half-width of a 95 % interval."""
+    warnings: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class _Match:
+    offset: Offset
+    overlap: float
+    """s."""
+    difference: float
+    """RMS, as a share of the motion."""
+
+
+def align(sim: Log, real: Log, joints: Sequence[str]) -> Alignment:
+    """Find the offset between the logs' clocks from the targets of `joints`."""
+    every = [(Targets.from_log(sim, joint), Targets.from_log(real, joint)) for joint in joints]
+    pairs = [pair for pair in every if pair[0].moves and pair[1].moves]
+    starts = _start(real) - _start(sim)
+    if not all(any(track.moves for track in tracks) for tracks in zip(*every, strict=True)):
+        why = "constant or missing targets cannot align two logs: they were laid start to start"
+        return Alignment("none", starts, warnings=(f"{why}, and delay and phase are not reported",))
+
+    sent = all("policy" in log.run_info for log in (sim, real))
+    closed_loop = any(isinstance(log.run_info.get("policy"), Mapping) for log in (sim, real))
+    trials = [_match(pairs, guess, sent) for guess in search(pairs)] if pairs else []
+    matches = [match for match in trials if match]
+    same = [match for match in matches if match.difference <= _SAME]
+    if closed_loop:
+        same = [match for match in same if _copied(pairs, match.offset.seconds)]
+    if same:
+        best = _longest(same, starts, max(track.period for track in pairs[0]))
+        return Alignment("targets", best.offset.seconds, best.offset.doubt, _short_overlap(pairs, best))
+
+    if matches and not closed_loop:
+        shortest = min(_duration(pairs))
+        long = [match for match in matches if match.overlap > shortest / 2]
+        best = min(long or matches, key=lambda match: match.difference)
+        at_start = [m.difference for m in matches if abs(m.offset.seconds - starts) < _RAMP_S / 2]
+        elsewhere = bool(long) and min(at_start, default=np.inf) > max(3 * best.difference, _SIMILAR)
+        if best.difference <= _SIMILAR and (sent or elsewhere):
+            why = f"the targets differ by {best.difference:.1%} of the motion where they match best"
+            return Alignment("targets", best.offset.seconds, best.offset.doubt, (f"{why}; {_LIKE_FOR_LIKE}",))
+    why = "the targets differ, as in two closed-loop runs, so the logs were aligned on the policy's start"
+    return Alignment("policy_start", starts, warnings=(f"{why}; {_LIKE_FOR_LIKE}",))
+
+
+def _start(log: Log) -> float:
+    """When the first target was sent; failing that, when the log begins."""
+    sent = np.isfinite(log.targets.values).any(axis=1)
+    return float(log.targets.time[sent.argmax()] if sent.any() else log.positions.time[0])
+
+
+def _duration(pairs: Sequence[Pair]) -> list[float]:
+    return [max(track.time[-1] - track.time[0] for track in tracks) for tracks in zip(*pairs, strict=True)]
+
+
+def _match(pairs: Sequence[Pair], guess: float, sent: bool) -> _Match | None:
+    """Refine a guess, leaving out the first second if that is what differs."""
+    start = min(max(sim.time[0], real.time[0] - guess) for sim, real in pairs)
+    end = max(min(sim.time[-1], real.time[-1] - guess) for sim, real in pairs)
+    found = []
+    for since in (start, start + _RAMP_S) if end - start > 2 * _RAMP_S else (start,):
+        if offset := _refine(pairs, guess, since, sent):
+            found.append(_Match(offset, end - start, _difference(pairs, offset.seconds, since)))
+    if len(found) == 2:
+        whole, late = found
+        ramp_differs = whole.difference > _SAME or whole.offset.scatter > 1.3 * late.offset.scatter
+        return late if ramp_differs and late.difference <= max(whole.difference, _SAME) else whole
+    return found[0] if found else None
+
+
+def _refine(pairs: Sequence[Pair], guess: float, since: float, sent: bool) -> Offset | None:
+    smooth = [pair for pair in pairs if not (pair[0].stepwise or pair[1].stepwise)]
+    stepwise = [pair for pair in pairs if pair[0].stepwise or pair[1].stepwise]
+    offsets = [curve_offset(smooth, guess, since)] if smooth else []
+    if stepwise:
+        by_edges = edge_offset(stepwise, guess, stamped_when_sent=sent)
+        offsets.append(by_edges or curve_offset(stepwise, guess, since))
+    return next(filter(None, offsets), None)
+
+
+def _difference(pairs: Sequence[Pair], offset: float, since: float) -> float:
+    """The RMS difference of the targets that jitter, holding and rounding cannot explain, over the motion's."""
+    error = motion = 0.0
+    for sim, real in pairs:
+        probes = thin(np.arange(np.searchsorted(real.time, since + offset), len(real)), PROBES)
+        probes = probes[sim.interval(real.time[probes] - offset) <= DROP_PERIODS * sim.period]
+        if len(probes):
+            values = real.values[probes]
+            outside = np.sort(sim.outside(real.time[probes] - offset, values))
+            error += np.sum(outside[: len(outside) - int(_STALL_SHARE * len(outside)) - 1] ** 2)
+            motion += np.sum((values - values.mean()) ** 2)
+    return float(np.sqrt(error / motion)) if motion > _COPIED**2 else np.inf
+
+
+def _copied(pairs: Sequence[Pair], offset: float) -> bool:
+    """Whether nearly every target of real is, to rounding, one that sim had at about that time."""
+    copies = []
+    for sim, real in pairs:
+        probes = thin(real.changes, PROBES)
+        probes = probes[sim.covers(real.time[probes] - offset)]
+        index = np.clip(sim.before(real.time[probes] - offset) + np.arange(-1, 3)[:, None], 0, len(sim) - 1)
+        copies.append(np.abs(sim.values[index] - real.values[probes]).min(axis=0) < _COPIED)
+    copied = np.concatenate(copies)
+    return bool(copied.sum() > 0.8 * len(copied))
+
+
+def _longest(matches: Sequence[_Match], starts: float, period: float) -> _Match:
+    """Of matches as good as the best, the longest; of those, the one that starts both logs most nearly together."""
+    least = min(match.offset.scatter for match in matches)
+    good = [match for match in matches if match.offset.scatter <= 3 * least + _SCATTER_FLOOR_S]
+    most = max(match.overlap for match in good)
+    long = [match for match in good if match.overlap >= most - 2 * period]
+    return min(long, key=lambda match: abs(match.offset.seconds - starts))
+
+
+def _short_overlap(pairs: Sequence[Pair], match: _Match) -> tuple[str, ...]:
+    if match.overlap >= min(_duration(pairs)) / 2:
+        return ()
+    return (f"the logs' targets match for only {match.overlap:.1f} s, and only that part is compared",)

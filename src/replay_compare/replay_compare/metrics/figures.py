@@ -1,0 +1,91 @@
+"""The figures of one joint, from its two tracks on one clock."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from replay_compare.metrics.delay import Unsupported, find_delay
+from replay_compare.metrics.resampling import Track
+from replay_compare.metrics.spectrum import ResponsePoint, Spectrum
+from servotwin_core.units import TICK_RAD, Floats
+
+_STILL_RAD = 4.5 * TICK_RAD
+"""A joint at rest flickers by up to two ticks either way."""
+_LEAST_SAMPLES = 12
+"""To tell a delay from an offset and a gain, with some left over to judge the fit."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class JointFigures:
+    """Real against sim, as docs/metrics.md defines it. None where the data cannot say; `note` tells why."""
+
+    delay_ms: float | None = None
+    delay_ci_ms: float | None = None
+    mae_rad: float | None = None
+    rmse_rad: float | None = None
+    bias_rad: float | None = None
+    mae_after_delay_rad: float | None = None
+    phase_deg: float | None = None
+    gain: float | None = None
+    frequency_hz: float | None = None
+    response: tuple[ResponsePoint, ...] | None = None
+    note: str | None = None
+
+
+def measure(sim: Track, real: Track, clock_doubt: float | None) -> JointFigures:
+    """`clock_doubt` is the alignment's 95 % half-width in seconds, or None if the logs could not be aligned."""
+    expected, seen = _paired(sim, real, 0.0)
+    if not len(seen):
+        return JointFigures(note="the logs have no positions of this joint at the same time")
+    error = seen - expected
+    figures = JointFigures(
+        mae_rad=float(np.abs(error).mean()),
+        rmse_rad=float(np.sqrt(np.mean(error**2))),
+        bias_rad=float(error.mean()),
+    )
+    if min(len(seen), len(sim)) < _LEAST_SAMPLES:
+        return replace(figures, note="too few samples to time")
+    if still := [name for name, values in (("sim", expected), ("real", seen)) if _still(values)]:
+        return replace(figures, note=f"did not move in {' or '.join(still)}")
+    if clock_doubt is None:
+        return replace(figures, note="the logs could not be aligned")
+
+    try:
+        delay = find_delay(sim, real)
+    except Unsupported as reason:
+        return _with_spectrum(replace(figures, note=str(reason)), sim, real, None)
+    expected, seen = _paired(sim, real, delay.seconds)
+    figures = replace(
+        figures,
+        delay_ms=1e3 * delay.seconds,
+        delay_ci_ms=1e3 * float(np.hypot(delay.doubt, clock_doubt)),
+        mae_after_delay_rad=float(np.abs(seen - expected).mean()) if len(seen) else None,
+    )
+    return _with_spectrum(figures, sim, real, delay.seconds)
+
+
+def _paired(sim: Track, real: Track, delay: float) -> tuple[Floats, Floats]:
+    """Sim `delay` before each of real's samples, and those samples."""
+    time = real.time - delay
+    inside = sim.covers(time)
+    return sim.at(time[inside]) if inside.any() else np.empty(0), real.values[inside]
+
+
+def _still(values: Floats) -> bool:
+    """By the median of each three samples, so that one bad reading is not motion."""
+    a, b, c = values[:-2], values[1:-1], values[2:]
+    return bool(np.ptp(np.maximum(np.minimum(a, b), np.minimum(np.maximum(a, b), c))) < _STILL_RAD)
+
+
+def _with_spectrum(figures: JointFigures, sim: Track, real: Track, delay: float | None) -> JointFigures:
+    """Without a delay there is still a phase, if real is mostly a sine at sim's dominant frequency."""
+    try:
+        spectrum = Spectrum.of(sim, real, delay or 0.0)
+        frequency, gain, phase, share = spectrum.dominant()
+    except Unsupported as reason:
+        return replace(figures, note=figures.note or str(reason))
+    if delay is None and (share < 0.8 or frequency * spectrum.time[-1] < 1):
+        return figures
+    response = spectrum.response() or None
+    note = figures.note or (None if response else "too little motion for a frequency response")
+    return replace(figures, frequency_hz=frequency, gain=gain, phase_deg=phase, response=response, note=note)

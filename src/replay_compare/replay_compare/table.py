@@ -1,0 +1,74 @@
+"""The per-joint table. Names and messages are printed as text, never as markup."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from replay_compare.comparison import Comparison, JointFigures, mean_figures
+
+_COLUMNS = (
+    # Title, figure, factor to the title's unit, format.
+    ("delay\nms", "delay_ms", 1, "z.1f"),
+    ("+-\nms", "delay_ci_ms", 1, ".1f"),
+    ("MAE\nmrad", "mae_rad", 1e3, ".1f"),
+    ("after\ndelay", "mae_after_delay_rad", 1e3, ".1f"),
+    ("bias\nmrad", "bias_rad", 1e3, "z.1f"),
+    ("phase\ndeg", "phase_deg", 1, "z.1f"),
+    ("gain", "gain", 1, ".2f"),
+    ("at\nHz", "frequency_hz", 1, ".2f"),
+)
+_MISSING = "-"
+
+
+def print_comparison(
+    comparison: Comparison, console: Console, extra: Mapping[str, Mapping[str, str]] | None = None
+) -> None:
+    """Print the table with its notes and warnings. `extra` adds columns: title, then joint, then text."""
+    for side, source, origin in (
+        ("sim: ", comparison.sim_source, comparison.sim_origin),
+        ("real:", comparison.real_source, comparison.real_origin),
+    ):
+        label = Text(" (emulated)" if origin == "emulated" else "", "bold yellow")
+        console.print(_plain(f"{side} {source}") + label, soft_wrap=True)
+    console.print(_table(comparison, extra or {}))
+    console.print(Text("Positive delay and phase: real is late. +- is a 95 % interval.", "dim"))
+    noted: dict[str, list[str]] = {}
+    for joint, figures in comparison.joints.items():
+        if figures.note:
+            noted.setdefault(figures.note, []).append(joint)
+    for note, joints in noted.items():
+        console.print(_plain(f"{', '.join(joints)}: {note}"))
+    for warning in comparison.warnings:
+        console.print(Text.assemble(("warning: ", "yellow"), _plain(warning)))
+
+
+def _table(comparison: Comparison, extra: Mapping[str, Mapping[str, str]]) -> Table:
+    table = Table(box=box.HORIZONTALS, show_edge=False, padding=0, header_style="bold")
+    table.add_column("joint", overflow="fold")
+    for title, *_ in _COLUMNS:
+        table.add_column(title, justify="right", no_wrap=True)
+    for title in extra:
+        table.add_column(_plain(title), justify="right", overflow="fold")
+    for joint, figures in comparison.joints.items():
+        added = [_plain(column.get(joint, _MISSING)) for column in extra.values()]
+        table.add_row(_plain(joint), *_cells(figures), *added)
+    table.add_section()
+    overall = replace(mean_figures(list(comparison.joints.values())), delay_ci_ms=None, frequency_hz=None)
+    table.add_row("mean", *_cells(overall, missing=""), style="bold")
+    return table
+
+
+def _cells(figures: JointFigures, missing: str = _MISSING) -> list[str]:
+    return [
+        missing if (value := getattr(figures, name)) is None else format(value * factor, form)
+        for _, name, factor, form in _COLUMNS
+    ]
+
+
+def _plain(text: str) -> Text:
+    """Control characters are spelt out, so that a name in a file cannot drive the terminal."""
+    return Text("".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text))
