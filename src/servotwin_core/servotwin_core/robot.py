@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from pydantic import AfterValidator, Field, PrivateAttr, field_validator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr, field_validator, model_validator
 
 from servotwin_core.errors import InputError, unknown
 from servotwin_core.policy_spec import PolicySpec
-from servotwin_core.schema import NearbyPath, Number, Section, Whole, read_yaml, validate
+from servotwin_core.schema import NearbyPath, Number, Section, Whole, not_a_switch, read_yaml, validate
 from servotwin_core.units import Floats
 
 Family = Literal["sts3215", "xl330"]
@@ -57,7 +57,7 @@ class Joint(Section):
 
     servo: Family
     id: Annotated[Whole, Field(ge=0)]
-    sign: Literal[1, -1] = 1
+    sign: Annotated[Literal[1, -1], BeforeValidator(not_a_switch)] = 1
     offset: Angle = 0.0
     limits: tuple[Angle, Angle]
     home: Angle = 0.0
@@ -99,7 +99,7 @@ class Bus(Section):
 
 
 class Safety(Section):
-    ramp_s: Annotated[Number, Field(ge=0, le=60)] = 1.0
+    ramp_s: Annotated[Number, Field(ge=0, le=60)] = 2.0
     """How long targets take to go from the measured pose to what is asked."""
     command_timeout_s: Positive = 0.5
     """How long commands may stop before the pose is held."""

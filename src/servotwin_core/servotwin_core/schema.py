@@ -37,7 +37,7 @@ class Section(BaseModel):
         return data
 
 
-def _not_a_switch(value: Any) -> Any:
+def not_a_switch(value: Any) -> Any:
     if isinstance(value, bool):
         raise ValueError(f"expected a number, got {str(value).lower()}")
     return value
@@ -48,8 +48,8 @@ def _beside_file(path: Path, info: ValidationInfo) -> Path:
     return (folder / path.expanduser()).absolute()
 
 
-Number = Annotated[float, BeforeValidator(_not_a_switch)]
-Whole = Annotated[int, BeforeValidator(_not_a_switch)]
+Number = Annotated[float, BeforeValidator(not_a_switch)]
+Whole = Annotated[int, BeforeValidator(not_a_switch)]
 NearbyPath = Annotated[Path, AfterValidator(_beside_file)]
 """A path that is relative to the file which holds it."""
 

@@ -11,5 +11,3 @@ CLOCK = "/clock"
 
 TWIN = "twin/"
 """Prefix of the simulated twin's topics in a `both` run."""
-
-RUN_INFO_VERSION = 1

@@ -1,0 +1,94 @@
+"""The safety gate: the one way from `joint_commands` to a servo, simulated or real."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from servotwin_core.robot import Robot
+from servotwin_core.units import Floats
+
+WAITING = "waiting for the first command"
+RAMP = "ramping from the held pose"
+CLAMPED = "clamped to the joint's limits"
+HOLD = "holding: commands stopped"
+NOT_FINITE = "refused: a target is not finite"
+
+
+class SafetyGate:
+    """Turns what is asked into what may be sent. Times are seconds on any clock that only goes forward."""
+
+    def __init__(self, robot: Robot, pose: Floats) -> None:
+        """Start by holding the measured `pose`, which may be outside the limits."""
+        self._robot = robot
+        self._names = list(robot.names)
+        self._lower, self._upper = robot.lower, robot.upper
+        self._applied = pose.copy()
+        self._asked = pose.copy()
+        self._ramp_from = pose.copy()
+        self._ramp_start = 0.0
+        self._ramping = False
+        self._last_command: float | None = None
+        self._stopped_because: str | None = WAITING
+        self._refusal: str | None = None
+
+    def admit(self, names: Sequence[str], targets: Floats, now: float) -> Floats | None:
+        """The targets to send for this command, or None if it is refused.
+
+        `names` may be any of the robot's joints in any order; the others keep their targets. With no names,
+        `targets` are for all joints in the robot file's order.
+        """
+        self._check_timeout(now)
+        try:
+            asked = self._in_robot_order(names, targets)
+        except ValueError as error:
+            self._refusal = f"refused: {error}"
+            return None
+        if not np.isfinite(asked).all():
+            self._refusal = NOT_FINITE
+            return None
+        if self._stopped_because:
+            self._ramp_from, self._ramp_start, self._ramping = self._applied, now, True
+        self._asked, self._last_command = asked, now
+        self._stopped_because = self._refusal = None
+        return self._apply(now)
+
+    def idle(self, now: float) -> Floats | None:
+        """Call once a period. Gives targets to send when a ramp has to go on between slow commands."""
+        self._check_timeout(now)
+        if self._stopped_because or not self._ramping or self._last_command is None:
+            return None
+        return self._apply(now) if now - self._last_command > 2 * self._robot.period else None
+
+    def reasons(self) -> dict[str, str]:
+        """Why a joint's applied target is not what was last asked, for each joint where it is not."""
+        if reason := self._refusal or self._stopped_because or (self._ramping and RAMP):
+            return dict.fromkeys(self._names, reason)
+        return {self._names[i]: CLAMPED for i in np.flatnonzero(self._asked != self._applied)}
+
+    def _check_timeout(self, now: float) -> None:
+        if self._last_command is not None and now - self._last_command > self._robot.safety.command_timeout_s:
+            self._stopped_because, self._asked = HOLD, self._applied
+
+    def _in_robot_order(self, names: Sequence[str], targets: Floats) -> Floats:
+        if len(targets) != len(names or self._names):
+            raise ValueError(f"{len(targets)} targets for {len(names or self._names)} joints")
+        if not names or names == self._names:
+            return targets.copy()
+        asked, seen = self._asked.copy(), set()
+        for name, target in zip(names, targets, strict=True):
+            joint = self._robot.find(name)
+            if joint is None or joint in seen:
+                raise ValueError(f"joint {name!r} is {'given twice' if joint else 'not in the robot file'}")
+            seen.add(joint)
+            asked[self._names.index(joint)] = target
+        return asked
+
+    def _apply(self, now: float) -> Floats:
+        targets: Floats = np.minimum(np.maximum(self._asked, self._lower), self._upper)
+        elapsed, ramp = now - self._ramp_start, self._robot.safety.ramp_s
+        self._ramping = self._ramping and elapsed < ramp
+        if self._ramping:
+            x = elapsed / ramp
+            targets = self._ramp_from + x * x * (3 - 2 * x) * (targets - self._ramp_from)
+        self._applied = targets
+        return targets

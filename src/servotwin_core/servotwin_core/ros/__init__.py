@@ -1,0 +1,1 @@
+"""What every node shares. Only this subpackage, and each package's nodes, import ROS."""

@@ -1,0 +1,42 @@
+"""Which ROS 2 this process has, and the settings that keep it on this machine. Imports no ROS."""
+
+import os
+from importlib.util import find_spec
+from pathlib import Path
+
+from servotwin_core.errors import InputError
+
+
+def has_ros() -> bool:
+    return find_spec("rclpy") is not None
+
+
+def require_ros() -> None:
+    """Refuse to start nodes with no ROS 2, or with two."""
+    if not has_ros():
+        raise InputError(
+            'this needs ROS 2: source a Jazzy install or, on x86-64 Linux, run `pip install ".[ros]"` in a '
+            "clone of servotwin. Commands that only read logs work without it."
+        )
+    prefixes = os.environ.get("AMENT_PREFIX_PATH", "").split(os.pathsep)
+    sourced = [prefix for prefix in prefixes if prefix and Path(prefix, "lib", "librcl.so").exists()]
+    if sourced and find_spec("ros_wheels_bootstrapper"):
+        raise InputError(
+            f"ROS 2 is sourced from {sourced[0]} and the rclpy wheels are installed too; together they load "
+            "each other's libraries at random. Use a shell without that ROS 2, or an environment without the wheels."
+        )
+
+
+def loopback_environment() -> dict[str, str]:
+    """Variables with which DDS stays on this machine."""
+    if "fastrtps" not in (os.environ.get("RMW_IMPLEMENTATION") or "fastrtps"):
+        return {"ROS_AUTOMATIC_DISCOVERY_RANGE": "LOCALHOST"}
+    # LOCALHOST would send nothing away, but still listen on every interface.
+    profile = str(Path(__file__).with_name("loopback.xml"))
+    return {
+        "ROS_AUTOMATIC_DISCOVERY_RANGE": "SYSTEM_DEFAULT",
+        "ROS_LOCALHOST_ONLY": "",
+        "ROS_DISCOVERY_SERVER": "",
+        "FASTRTPS_DEFAULT_PROFILES_FILE": profile,
+        "FASTDDS_DEFAULT_PROFILES_FILE": profile,
+    }

@@ -1,0 +1,134 @@
+"""The process around a node: start-up, parameters, signals, errors and a clean exit."""
+
+import os
+import signal
+import sys
+import time
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
+
+import rclpy
+from rcl_interfaces.msg import ParameterDescriptor
+from rclpy.clock import Clock, ClockType
+from rclpy.duration import Duration
+from rclpy.executors import SingleThreadedExecutor
+from rclpy.node import Node
+from rclpy.signals import SignalHandlerOptions
+
+from servotwin_core.errors import ServotwinError
+from servotwin_core.ros import qos
+from servotwin_core.ros.environment import loopback_environment, require_ros
+from servotwin_core.schema import Section, validate
+
+Settings = TypeVar("Settings", bound=Section)
+
+_POLL_S = 0.02
+_DISCOVERY_S = 0.3
+"""Long enough to have heard of the nodes that were running before this one."""
+_PEER_TIMEOUT_S = 120.0
+"""A first run compiles the servo model, which takes a while on a small computer."""
+
+
+class Host:
+    """One ROS node and its executor, on one thread."""
+
+    def __init__(self, node: Any) -> None:
+        self.node = node
+        self.stopping = False
+        self._executor = SingleThreadedExecutor()
+        self._executor.add_node(node)
+        self._steady = Clock(clock_type=ClockType.STEADY_TIME)
+        self._publishers: dict[str, Any] = {}
+        self._started = time.monotonic()
+        # Python runs a signal handler only once the executor's wait has returned.
+        self.every(0.1, lambda: None)
+
+    def stop(self, *_: object) -> None:
+        self.stopping = True
+
+    def settings(self, model: type[Settings]) -> Settings:
+        """Declare a read-only parameter for each field of `model`, and read them. Empty means not set."""
+        given = {}
+        for name, field in model.model_fields.items():
+            descriptor = ParameterDescriptor(description=field.description or "", read_only=True)
+            descriptor.dynamic_typing = True
+            default = field.default if isinstance(field.default, bool | int | float | str) else ""
+            if (value := self.node.declare_parameter(name, default, descriptor).value) != "":
+                given[name] = value
+        return validate(model, given, "parameter")
+
+    def publisher(self, kind: Any, topic: str, profile: Any = qos.COMPLETE) -> Any:
+        self._publishers[topic] = self.node.create_publisher(kind, topic, profile)
+        return self._publishers[topic]
+
+    def every(self, seconds: float, callback: Callable[[], None]) -> Any:
+        """A timer that neither simulated time nor a change of the date disturbs."""
+        return self.node.create_timer(seconds, callback, clock=self._steady)
+
+    def wait_for(self, listeners: Mapping[str, Any]) -> None:
+        """Wait until, for each of our topics, the nodes with these names would get its first message."""
+        deadline = time.monotonic() + _PEER_TIMEOUT_S
+        while not self.stopping and (absent := self._absent(listeners)):
+            if time.monotonic() > deadline:
+                raise ServotwinError(f"no subscriber appeared in {_PEER_TIMEOUT_S:g} s: {absent}")
+            time.sleep(_POLL_S)
+
+    def require_sole_publisher(self, topic: str) -> None:
+        """Two runs on the same topics would drive each other's robot."""
+        time.sleep(max(0.0, self._started + _DISCOVERY_S - time.monotonic()))
+        name = self._publishers[topic].topic_name
+        if self.node.count_publishers(name) > 1:
+            raise ServotwinError(
+                f"another node already publishes {name}. Stop it, or give this run its own namespace "
+                "or ROS_DOMAIN_ID."
+            )
+
+    def spin(self) -> None:
+        """Run callbacks until `stop`, SIGINT or SIGTERM."""
+        while not self.stopping:
+            self._executor.spin_once()
+
+    def drain(self, received: Callable[[], int], quiet_s: float = 0.3, limit_s: float = 3.0) -> None:
+        """After `spin`, take the messages still under way: until the count `received` stops rising."""
+        start = changed = time.monotonic()
+        count = received()
+        while (now := time.monotonic()) < changed + quiet_s and now < start + limit_s:
+            self._executor.spin_once(timeout_sec=_POLL_S)
+            if received() != count:
+                count, changed = received(), time.monotonic()
+
+    def _absent(self, listeners: Mapping[str, Any]) -> str:
+        for topic, names in listeners.items():
+            publisher = self._publishers[topic]
+            known = self.node.get_subscriptions_info_by_topic(publisher.topic_name)
+            missing = set(names) - {each.node_name for each in known}
+            if names and (missing or publisher.get_subscription_count() < len(names)):
+                return f"{', '.join(sorted(missing or names))} on {publisher.topic_name}"
+        return ""
+
+    def _close(self) -> None:
+        deadline = time.monotonic() + 1.0
+        for publisher in self._publishers.values():
+            publisher.wait_for_all_acked(Duration(seconds=max(0.0, deadline - time.monotonic())))
+        self._executor.shutdown()
+        self.node.destroy_node()
+
+
+def run_node(name: str, body: Callable[[Host], None], node_type: Any = Node) -> int:
+    """Run `body` in a node called `name`, and return the process's exit status."""
+    try:
+        require_ros()
+        os.environ.update(loopback_environment())
+        rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
+        host = Host(node_type(name))
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            signal.signal(number, host.stop)
+        try:
+            body(host)
+        finally:
+            host._close()
+            rclpy.shutdown()
+    except ServotwinError as error:
+        print(f"{name}: {error}", file=sys.stderr)
+        return error.exit_status
+    return 0

@@ -1,0 +1,58 @@
+"""Between arrays and ROS messages."""
+
+from array import array
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
+from sensor_msgs.msg import JointState
+
+from servotwin_core.backend import Status
+from servotwin_core.units import Floats
+
+
+def set_stamp(stamp: Any, seconds: float) -> None:
+    whole = int(seconds)
+    stamp.sec, stamp.nanosec = divmod(whole * 10**9 + round((seconds - whole) * 1e9), 10**9)
+
+
+def seconds_of(message: Any) -> float:
+    stamp = message.header.stamp
+    return float(stamp.sec + stamp.nanosec * 1e-9)
+
+
+def floats(values: Any) -> Floats:
+    """A message's float64 array, without a copy."""
+    return np.frombuffer(values)
+
+
+class JointPublisher:
+    """Publishes JointState for a fixed list of joints, reusing one message."""
+
+    def __init__(self, publisher: Any, names: Sequence[str]) -> None:
+        self._publisher = publisher
+        self._message = JointState(name=list(names))
+
+    def publish(self, seconds: float, position: Floats, velocity: Floats | None = None) -> None:
+        set_stamp(self._message.header.stamp, seconds)
+        self._message.position = array("d", position.tobytes())
+        if velocity is not None:
+            self._message.velocity = array("d", velocity.tobytes())
+        self._publisher.publish(self._message)
+
+
+def diagnostics(seconds: float, hardware_id: str, rows: Iterable[Status]) -> Any:
+    message = DiagnosticArray()
+    set_stamp(message.header.stamp, seconds)
+    message.status = [
+        DiagnosticStatus(
+            level=bytes([row.level]),
+            name=row.name,
+            message=row.message,
+            hardware_id=hardware_id,
+            values=[KeyValue(key=key, value=value) for key, value in row.values.items()],
+        )
+        for row in rows
+    ]
+    return message

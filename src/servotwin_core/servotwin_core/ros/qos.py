@@ -1,0 +1,11 @@
+"""Quality of service. Everything is reliable, so that both reliable and best-effort tools can subscribe."""
+
+from rclpy.qos import DurabilityPolicy, QoSProfile
+
+COMPLETE = QoSProfile(depth=2000)
+"""For publishers, and readers that want every message: ten seconds at 200 Hz. It never blocks a writer."""
+
+NEWEST = QoSProfile(depth=1)
+"""For readers that act on a message: an old one is worse than none."""
+
+LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)

@@ -1,0 +1,48 @@
+"""The parameters that several nodes have in common."""
+
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+from pydantic import BeforeValidator, Field
+
+from servotwin_core.robot import Base, Positive, Robot, load_robot
+from servotwin_core.schema import Section
+
+Item = TypeVar("Item")
+
+
+def _split(value: Any) -> Any:
+    return [each.strip() for each in value.split(",") if each.strip()] if isinstance(value, str) else value
+
+
+Commas = Annotated[Item, BeforeValidator(_split)]
+"""A list that may also be written as one text with commas, as flags and launch arguments are."""
+
+Seed = Annotated[int, Field(ge=0, lt=2**32)]
+
+
+class RobotSettings(Section):
+    robot: Path
+    """The robot file."""
+    model: Path | None = None
+    """An MJCF file, in place of the robot file's."""
+    base: Base | None = None
+    """`fixed` or `free`, in place of the robot file's simulation.base."""
+    seed: Seed = 0
+    """Seeds everything random."""
+
+    def load(self) -> Robot:
+        return load_robot(self.robot, self.model, self.base)
+
+
+class BackendSettings(RobotSettings):
+    policy: Path | None = None
+    """The ONNX file that drives this run, for run_info."""
+    motion: str | None = None
+    """The test motion that drives this run, for run_info."""
+    duration: Positive | None = None
+    """Seconds after which to stop."""
+    wait_for: Commas[tuple[str, ...]] = ()
+    """Nodes that must be subscribed to the states and the applied targets before anything moves."""
+    commander: str | None = None
+    """A node that must be subscribed to the states before anything moves."""
