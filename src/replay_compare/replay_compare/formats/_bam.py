@@ -1,0 +1,86 @@
+"""Logs of BAM (github.com/Rhoban/bam): one servo that swings a pendulum, raw or resampled.
+
+BAM's recorder sends an entry's goal about one bus round trip and 1 ms before it reads the position,
+and keeps one timestamp for both. BAM's simulator applies the goal at that timestamp, and its parameter
+files were fitted so; here too.
+"""
+
+import json
+from collections import Counter
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import AliasChoices, BaseModel, Field
+
+from servotwin_core.errors import InputError
+from servotwin_core.log import Log, Pendulum, Series
+from servotwin_core.robot import Family, Robot
+from servotwin_core.schema import Number, read_bytes, validate
+
+_JOINT = "pendulum"
+_MAX_BYTES = 100 * 10**6
+_SNIFF_BYTES = 4096
+
+_Kilograms = Annotated[Number, Field(ge=0, le=20)]
+
+
+class _Entry(BaseModel):
+    timestamp: Number | None
+    position: Number | None
+    goal_position: Number | None
+    speed: Number | None = None
+    torque_enable: bool = True
+
+
+class _File(BaseModel):
+    motor: Family
+    mass: _Kilograms
+    # The Dynamixel recorder writes the second spelling.
+    arm_mass: _Kilograms = Field(default=0.0, validation_alias=AliasChoices("arm_mass", "arm-mass"))
+    length: Annotated[Number, Field(gt=0, le=2)]
+    kp: Annotated[Number, Field(gt=0, le=16383)]
+    vin: Annotated[Number, Field(gt=0, le=30)]
+    entries: Annotated[list[_Entry], Field(fail_fast=True)]
+
+
+def recognises(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        start = file.read(_SNIFF_BYTES).decode("utf-8-sig", "replace")
+    return path.suffix.lower() == ".json" or start.lstrip().startswith("{")
+
+
+def read(path: Path, robot: Robot | None) -> Log:
+    try:
+        data = json.loads(read_bytes(path, _MAX_BYTES), object_pairs_hook=_without_repeats)
+    except ValueError as error:
+        raise InputError(f"{path}: not valid JSON: {error}") from error
+    except RecursionError as error:
+        raise InputError(f"{path}: nested too deeply") from error
+    if not isinstance(data, dict) or "entries" not in data:
+        raise InputError(f"{path}: not a BAM log: it has no `entries`")
+    file = validate(_File, data, path)
+    time = np.array([entry.timestamp for entry in file.entries], dtype=np.float64)
+
+    def series(key: str) -> Series:
+        values = np.array([getattr(entry, key) for entry in file.entries], dtype=np.float64)
+        return Series(time, values[:, None])
+
+    return Log(
+        source=str(path),
+        joints=(_JOINT,),
+        targets=series("goal_position"),
+        positions=series("position"),
+        velocities=series("speed") if any(entry.speed is not None for entry in file.entries) else None,
+        torque_enabled=series("torque_enable"),
+        origin="real",
+        pendulum=Pendulum(file.motor, file.mass, file.arm_mass, file.length, file.kp, file.vin),
+    )
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(mapping := dict(pairs)) < len(pairs):
+        raise ValueError(f"the key {Counter(key for key, _ in pairs).most_common(1)[0][0]!r} is given twice")
+    return mapping

@@ -1,0 +1,143 @@
+"""The one place where samples are checked, put in order and dropped. Whatever is dropped is reported."""
+
+import math
+from bisect import bisect_right
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from replay_compare.formats._series import held
+from servotwin_core.errors import InputError
+from servotwin_core.log import Log, Series
+from servotwin_core.robot import MAX_JOINTS
+from servotwin_core.units import Floats
+
+_MAX_ANGLE_RAD = 2 * math.pi + 0.5
+"""A robot file's limits lie within a turn of zero; the rest is room for overshoot."""
+_STEP_RANGE_S = (2e-5, 0.9)
+"""Sample periods that are believable. Milliseconds at 1 kHz would give 1, a spreadsheet's days 1e-5 at 1 Hz."""
+_MAX_BAD_TIME_SHARE = 0.1
+"""Where more timestamps than this are bad, the clock is at fault and not single samples."""
+_ALWAYS_DROPPABLE = 2
+"""Samples that even the shortest log may lose."""
+
+
+def clean(log: Log) -> Log:
+    """Make what a reader found keep the promises of `Log`, or raise `InputError`."""
+    if len(log.joints) > MAX_JOINTS:
+        raise InputError(f"{log.source}: more than the limit of {MAX_JOINTS} joints")
+    warnings = list(log.warnings)
+    targets = _tidy(log.targets, "targets", log.source, warnings)
+    positions = _tidy(log.positions, "positions", log.source, warnings)
+    for what, series in (("targets", targets), ("positions", positions)):
+        absent = np.isnan(series.values).all(axis=0)
+        if absent.all():
+            raise InputError("; ".join([f"{log.source}: holds no {what}", *log.warnings]))
+        if absent.any():
+            warnings.append(f"no {what} for {', '.join(np.array(log.joints)[absent])}")
+        _require_radians(series, what, log)
+    if targets.time[0] > positions.time[-1] or (len(targets) > 1 and targets.time[-1] < positions.time[0]):
+        raise InputError(
+            f"{log.source}: the targets ({_span(targets)}) and positions ({_span(positions)}) "
+            "do not overlap; they must be on one clock"
+        )
+    # These two share the timestamps of the others, whose faults have just been reported.
+    velocities = _tidy(log.velocities, "velocities", log.source, []) if log.velocities else None
+    torque = _tidy(log.torque_enabled, "torque switches", log.source, []) if log.torque_enabled else None
+    if torque and not np.isin(torque.values[~np.isnan(torque.values)], (0, 1)).all():
+        raise InputError(f"{log.source}: torque_enabled must be 1 or 0")
+    return replace(
+        log,
+        targets=targets,
+        positions=positions,
+        velocities=velocities,
+        torque_enabled=torque,
+        warnings=tuple(f"{log.source}: {warning}" for warning in dict.fromkeys(warnings)),
+    )
+
+
+def require_seconds(log: Log) -> None:
+    """Refuse a clean log whose sample period shows that its times are in some other unit."""
+    steps = np.diff(log.positions.time)
+    shortest, longest = _STEP_RANGE_S
+    if len(steps) and not shortest <= (step := float(np.median(steps))) <= longest:
+        likely = "milliseconds, microseconds or a row count" if step > longest else "days or hours"
+        raise InputError(
+            f"{log.source}: samples are {step:g} apart, so time is not in seconds ({likely}?); "
+            f"they must be {shortest:g} to {longest:g} s apart"
+        )
+
+
+def _span(series: Series) -> str:
+    return f"{series.time[0]:.3f} to {series.time[-1]:.3f} s"
+
+
+def _require_radians(series: Series, what: str, log: Log) -> None:
+    highest, lowest = np.fmax.reduce(series.values), np.fmin.reduce(series.values)
+    for column in np.flatnonzero(np.fmax(highest, -lowest) > _MAX_ANGLE_RAD):
+        row = np.nanargmax(np.abs(series.values[:, column]))
+        raise InputError(
+            f"{log.source}: the {what} of {log.joints[column]} reach {series.values[row, column]:g} at time "
+            f"{series.time[row]:.3f}, which is more than a turn; angles must be radians, not degrees or ticks"
+        )
+
+
+def _tidy(series: Series, what: str, source: str, warnings: list[str]) -> Series:
+    time, values = series.time, series.values
+    if not (timed := np.isfinite(time)).all():
+        warnings.append(f"dropped {np.count_nonzero(~timed)} {what} that have no time")
+        time, values = time[timed], values[timed]
+    if (infinite := np.isinf(values)).any():
+        warnings.append(f"dropped {np.count_nonzero(infinite)} infinite {what}")
+        values = np.where(infinite, np.nan, values)
+    allowed = max(_ALWAYS_DROPPABLE, _MAX_BAD_TIME_SHARE * len(time))
+
+    if (time[1:] < time[:-1]).any() and (time[1:] <= time[:-1]).all():
+        time, values = time[::-1], values[::-1]  # Sorted newest first.
+    if (backward := np.flatnonzero(time[1:] < time[:-1])).size:
+        where = f"first from {time[backward[0]]:.3f} to {time[backward[0] + 1]:.3f}"
+        kept = _longest_rising(time)
+        if len(time) - len(kept) > allowed:
+            raise InputError(
+                f"{source}: the time of the {what} runs backwards, {where}; "
+                "sort the samples by time or, if these are several runs, keep one a file"
+            )
+        warnings.append(f"dropped {len(time) - len(kept)} {what} where time runs backwards, {where}")
+        time, values = time[kept], values[kept]
+
+    if (time[1:] == time[:-1]).any():
+        tidy, lost = _merge_repeats(Series(time, values))
+        if lost > allowed and what == "positions":  # A target may well be replaced within one clock tick.
+            raise InputError(
+                f"{source}: {lost} of {len(time)} {what} repeat a time with another value; "
+                "were the times rounded? Save them with more digits"
+            )
+        if lost:
+            warnings.append(f"dropped {lost} {what} that a later one with the same time replaces")
+        return tidy
+    return Series(np.ascontiguousarray(time), np.ascontiguousarray(values))
+
+
+def _longest_rising(time: Floats) -> NDArray[np.intp]:
+    """The most samples that are in order, so that one false timestamp costs one sample."""
+    ends: list[float] = []
+    length = np.empty(len(time), dtype=np.intp)
+    for index, value in enumerate(time.tolist()):
+        length[index] = place = bisect_right(ends, value)
+        ends[place : place + 1] = [value]
+    kept: list[int] = []
+    for index in range(len(time) - 1, -1, -1):
+        if length[index] == len(ends) - 1 - len(kept):
+            kept.append(index)
+    return np.array(kept[::-1])
+
+
+def _merge_repeats(series: Series) -> tuple[Series, int]:
+    """One row for each time, with each joint's last value, and how many rows lost a value by it."""
+    time, first, group = np.unique(series.time, return_index=True, return_inverse=True)
+    last = np.append(first[1:], len(series)) - 1
+    present = ~np.isnan(series.values)
+    merged = np.where(np.logical_or.reduceat(present, first), held(series).values[last], np.nan)
+    lost = (present & (series.values != merged[group])).any(axis=1)
+    return Series(time, merged), int(np.count_nonzero(lost))

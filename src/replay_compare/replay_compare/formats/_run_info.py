@@ -1,0 +1,60 @@
+"""The `run_info` message of a bag: JSON that says what was recorded."""
+
+import json
+from dataclasses import asdict, replace
+
+from pydantic import BaseModel
+from rosbags.serde import SerdeError
+from rosbags.typesys import Stores, get_typestore
+
+from servotwin_core.errors import InputError
+from servotwin_core.log import Log, Origin, Pendulum
+from servotwin_core.schema import validate
+from servotwin_core.topics import RUN_INFO, RUN_INFO_VERSION
+
+TYPE = "std_msgs/msg/String"
+
+
+class _Saved(BaseModel):
+    """What a saved `Log` has that no topic holds."""
+
+    pendulum: Pendulum | None = None
+    warnings: tuple[str, ...] = ()
+
+
+class _RunInfo(BaseModel):
+    backend: Origin | None = None
+    saved_log: _Saved = _Saved()
+
+
+def described(log: Log, raw: bytes) -> Log:
+    """`log` with what the serialised `run_info` message says of it."""
+    try:
+        message = get_typestore(Stores.ROS2_JAZZY).deserialize_cdr(raw, TYPE)
+        info = json.loads(message.data)  # type: ignore[attr-defined]
+    except (SerdeError, ValueError, RecursionError):
+        info = None
+    if not isinstance(info, dict):
+        warning = f"{RUN_INFO} is unreadable, so this may be a simulated, emulated or real run"
+        return replace(log, warnings=(*log.warnings, warning))
+    if (version := info.get("format_version")) != RUN_INFO_VERSION:
+        raise InputError(
+            f"{log.source}: {RUN_INFO} has format_version {version!r:.20}, and this servotwin reads "
+            f"{RUN_INFO_VERSION}; a newer one may read it"
+        )
+    known = validate(_RunInfo, info, f"{log.source}: {RUN_INFO}")
+    info.pop("saved_log", None)
+    return replace(
+        log,
+        origin=known.backend,
+        run_info=info,
+        pendulum=known.saved_log.pendulum,
+        warnings=(*known.saved_log.warnings, *log.warnings),
+    )
+
+
+def to_json(log: Log) -> str:
+    saved = {"pendulum": asdict(log.pendulum) if log.pendulum else None, "warnings": log.warnings}
+    return json.dumps(
+        {**log.run_info, "format_version": RUN_INFO_VERSION, "backend": log.origin, "saved_log": saved}
+    )

@@ -1,0 +1,102 @@
+"""Folders of SAGE (github.com/isaac-sim2real/sage): one motion of a real or simulated robot."""
+
+from array import array
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from replay_compare.formats._sage_jaw import jaw_in_radians
+from replay_compare.formats._spreadsheet import Sheet, text_lines
+from servotwin_core.errors import InputError
+from servotwin_core.log import Log, Series
+from servotwin_core.robot import MAX_JOINTS, Robot
+
+_CONTROL, _STATE, _JOINTS, _EVENTS = "control.csv", "state_motor.csv", "joint_list.txt", "event.csv"
+_MIN_STEP_US = 100
+"""Real logs count microseconds, simulated ones seconds. No robot is sampled above 10 kHz or every 100 s."""
+
+
+def recognises(path: Path) -> bool:
+    if path.is_dir():
+        return (path / _CONTROL).exists() or (path / _STATE).exists()
+    return path.name in (_CONTROL, _STATE, _JOINTS, _EVENTS) and (path.parent / _JOINTS).exists()
+
+
+def read(path: Path, robot: Robot | None) -> Log:
+    folder = path if path.is_dir() else path.parent
+    if missing := [name for name in (_CONTROL, _STATE, _JOINTS) if not (folder / name).is_file()]:
+        raise InputError(f"{folder}: this SAGE folder lacks {' and '.join(missing)}")
+    joints = _joints(folder / _JOINTS)
+    warnings: list[str] = []
+    control = _table(folder / _CONTROL, len(joints), warnings)
+    state = _table(folder / _STATE, len(joints), warnings)
+    steps = np.abs(np.diff(state["positions"].time))
+    steps = steps[steps > 0]
+    real = bool(np.median(steps) >= _MIN_STEP_US) if len(steps) else (folder / _EVENTS).exists()
+
+    def in_seconds(series: Series) -> Series:
+        return replace(series, time=series.time / 1e6) if real else series
+
+    log = Log(
+        source=str(folder),
+        joints=joints,
+        targets=in_seconds(control["positions"]),
+        positions=in_seconds(state["positions"]),
+        velocities=in_seconds(state["velocities"]) if "velocities" in state else None,
+        origin="real" if real else "sim",
+        warnings=tuple(warnings),
+    )
+    return jaw_in_radians(log, robot)
+
+
+def _joints(path: Path) -> tuple[str, ...]:
+    """A line is a name, or a path in the simulator's scene that ends in one."""
+    joints: list[str] = []
+    for line in filter(None, map(str.strip, text_lines(path))):
+        if (name := line.rpartition("/")[2]) in joints:
+            raise InputError(f"{path}: {name} is listed twice")
+        if len(joints) == MAX_JOINTS:
+            raise InputError(f"{path}: more than the limit of {MAX_JOINTS} joints")
+        joints.append(name)
+    if not joints:
+        raise InputError(f"{path}: lists no joints")
+    return tuple(joints)
+
+
+def _table(path: Path, joints: int, warnings: list[str]) -> dict[str, Series]:
+    """The positions, and the velocities if the file has them."""
+    sheet = Sheet(
+        path,
+        lambda cells: {"timestamp", "positions"} <= set(map(str.casefold, cells)),
+        "the columns timestamp and positions",
+    )
+    place = {name.casefold(): index for index, name in enumerate(sheet.header)}
+    time = array("d")
+    fields = {name: array("d") for name in ("positions", "velocities") if name in place}
+    cut: InputError | None = None
+    for cells in sheet.rows():
+        if cut:
+            raise cut
+        if any(cells[place[name]].startswith("[") and "]" not in cells[place[name]] for name in fields):
+            cut = sheet.error("a list has no closing bracket")
+            continue
+        time.append(sheet.number(cells[place["timestamp"]], place["timestamp"]))
+        for name, values in fields.items():
+            values.extend(_vector(sheet, name, cells[place[name]], joints))
+    warnings += sheet.warnings + ([f"dropped the last line of {path.name}: it is cut short"] if cut else [])
+    return {
+        name: Series(np.array(time), np.array(values).reshape(-1, joints)) for name, values in fields.items()
+    }
+
+
+def _vector(sheet: Sheet, name: str, cell: str, joints: int) -> list[float]:
+    if not cell.strip():
+        return [np.nan] * joints
+    try:
+        values = [float(part) for part in cell.strip().removeprefix("[").removesuffix("]").split(",")]
+    except ValueError:
+        raise sheet.error(f"{name}: {cell!r:.60} is not a list of numbers") from None
+    if len(values) != joints:
+        raise sheet.error(f"{len(values)} {name}, but {_JOINTS} lists {joints} joints")
+    return values
