@@ -29,8 +29,8 @@ def test_motion_starts_at_home_and_stays_within_its_amplitude(name):
     away = play(motion, 20) - ARM.home
     assert np.array_equal(motion.start_pose, ARM.home)
     assert np.abs(away[:2]).max() < 0.002
-    assert np.all(np.abs(away).max(axis=0) > 0.22)
-    assert np.abs(away).max() <= 0.3 + 1e-12
+    assert np.all(np.abs(away).max(axis=0) > 0.15)
+    assert np.abs(away).max() <= 0.2 + 1e-12
 
 
 @every_motion
@@ -45,7 +45,7 @@ def test_motion_depends_on_time_and_seed_alone(name):
 @every_motion
 def test_in_three_seconds_every_joint_moves_and_none_mirrors_another(name, seed):
     away = play(make_motion(name, ARM, duration=3, seed=seed), 3) - ARM.home
-    assert np.ptp(away, axis=0).min() > 0.15
+    assert np.ptp(away, axis=0).min() > 0.2 / 2  # Half the amplitude: 65 ticks.
     for a, b in zip(*np.triu_indices(6, 1), strict=True):
         assert min(np.abs(away[:, a] - away[:, b]).max(), np.abs(away[:, a] + away[:, b]).max()) > 0.05
 
@@ -60,7 +60,7 @@ def test_smooth_motions_are_within_an_sts3215s_reach(name, frequency):
 
 def test_no_step_exceeds_the_amplitude_however_long_it_runs():
     jumps = np.abs(np.diff(play(make_motion("steps", ARM, duration=None), 600, dt=0.25), axis=0))
-    assert jumps.max() == pytest.approx(0.3)
+    assert jumps.max() == pytest.approx(0.2)
     assert (jumps > 0).sum(axis=0) == pytest.approx(1200, abs=1)
 
 
@@ -83,9 +83,9 @@ def test_tight_limits_shift_and_scale_a_motion_but_keep_its_shape(name, low, spa
 
 
 def test_sine_has_the_amplitude_and_frequency_asked_for():
-    targets = play(make_motion("sine", ARM, duration=None, amplitude=0.2, frequency=1.5), 3)[50:150]
+    targets = play(make_motion("sine", ARM, duration=None, amplitude=0.3, frequency=1.5), 3)[50:150]
     spectrum = np.abs(np.fft.rfft(targets - ARM.home, axis=0)) / 50
-    assert spectrum[3] == pytest.approx(0.2)  # Two seconds, so the bins are 0.5 Hz apart.
+    assert spectrum[3] == pytest.approx(0.3)  # Two seconds, so the bins are 0.5 Hz apart.
 
 
 @pytest.mark.parametrize(("duration", "lasts"), [(None, 20), (60, 60)])

@@ -13,7 +13,8 @@ from servotwin_core.errors import InputError, unknown
 from servotwin_core.robot import Robot
 from servotwin_core.units import Floats
 
-_AMPLITUDE_RAD = 0.3
+_AMPLITUDE_RAD = 0.2
+"""With every joint this far from home, the SO-101's fingertip clears the table. At 0.3 it does not."""
 _LIMIT_MARGIN_RAD = 0.02
 """Kept between the motion and a limit, which may be a hard stop: about a degree."""
 
@@ -23,16 +24,16 @@ class _Kind:
     wave: Callable[[int, float, float, np.random.Generator], _waves.Wave]
     frequency: float
     """Hz, by default."""
-    slowest: float
-    """Its slowest tone as a share of the frequency. That tone sets the default amplitude."""
+    pace: float
+    """The default amplitude is that of a sine at this share of the frequency."""
     duration: float | None = None
 
 
 _KINDS = {
-    "chirp": _Kind(_waves.chirp, frequency=2.0, slowest=0.1, duration=20.0),
-    "sine": _Kind(_waves.sine, frequency=0.7, slowest=1.0),
-    "steps": _Kind(_waves.steps, frequency=2.0, slowest=0.4),
-    "multisine": _Kind(_waves.multisine, frequency=2.0, slowest=0.4),
+    "chirp": _Kind(_waves.chirp, frequency=2.0, pace=0.1, duration=20.0),
+    "sine": _Kind(_waves.sine, frequency=0.7, pace=1.0),
+    "steps": _Kind(_waves.steps, frequency=2.0, pace=0.4),
+    "multisine": _Kind(_waves.multisine, frequency=2.0, pace=0.4),
 }
 MOTIONS = tuple(_KINDS)
 
@@ -68,7 +69,7 @@ def make_motion(
     kind = _KINDS[name]
     frequency = frequency or min(kind.frequency, robot.rate_hz / 4)
     duration = duration or kind.duration
-    centre, reach = _fit(robot, amplitude or _AMPLITUDE_RAD * _waves.roll_off(kind.slowest * frequency))
+    centre, reach = _fit(robot, amplitude or _AMPLITUDE_RAD * _waves.roll_off(kind.pace * frequency))
     wave = kind.wave(len(centre), frequency, duration or math.inf, np.random.default_rng(seed))
     return _Motion(centre, duration, reach, wave)
 

@@ -9,8 +9,8 @@ from servotwin_core.units import Floats
 
 Wave = Callable[[float], Floats]
 
-CORNER_HZ = 0.8
-"""Above this, amplitudes fall as 1/f. At 0.3 rad that holds the speed to 1.5 rad/s, a third of the
+CORNER_HZ = 1.2
+"""Above this, amplitudes fall as 1/f. At 0.2 rad that holds the speed to 1.5 rad/s, a third of the
 4.7 rad/s that an unloaded STS3215 reaches at 12 V."""
 
 _FADE_S = 0.5
