@@ -16,7 +16,7 @@ from servotwin_core.units import Floats
 _MAX_ANGLE_RAD = 2 * math.pi + 0.5
 """A robot file's limits lie within a turn of zero; the rest is room for overshoot."""
 _STEP_RANGE_S = (2e-5, 0.9)
-"""Sample periods that are believable. Milliseconds at 1 kHz would give 1, a spreadsheet's days 1e-5 at 1 Hz."""
+"""Believable sample periods. Milliseconds at 1 kHz would give 1, a spreadsheet's days 1e-5 at 1 Hz."""
 _MAX_BAD_TIME_SHARE = 0.1
 """Where more timestamps than this are bad, the clock is at fault and not single samples."""
 _ALWAYS_DROPPABLE = 2

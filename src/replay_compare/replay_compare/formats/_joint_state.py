@@ -115,7 +115,7 @@ class JointStates:
 
     @property
     def stamped(self) -> bool:
-        """Whether the publisher filled in the headers. Simulated time starts at 0, but does not stay there."""
+        """Whether the headers were filled in. Simulated time starts at 0, but does not stay there."""
         return len(self) == 1 or any(block.stamps.any() for block in self._blocks)
 
     def has(self, field: str) -> bool:
@@ -132,7 +132,7 @@ class JointStates:
             if by_stamp:
                 time[block.rows] = block.stamps
             if field in block.fields:
-                values[np.ix_(block.rows, [column[name] for name in block.names])] = block.fields[field]
+                values[block.rows[:, None], [column[name] for name in block.names]] = block.fields[field]
         return Series(time[readable], values[readable]) if self.unreadable else Series(time, values)
 
     def _split(self, rows: NDArray[np.intp], messages: NDArray[np.uint8]) -> None:
@@ -155,7 +155,7 @@ class JointStates:
         if len(self.names) > MAX_JOINTS:
             raise InputError(f"{self._source}: more than the limit of {MAX_JOINTS} joints")
         structure = messages.take(layout.fixed, axis=1)
-        alike: NDArray[np.bool_] = np.all(structure == structure[0], axis=1)
+        alike = np.asarray(np.all(structure == structure[0], axis=1), dtype=np.bool_)
         stamps = messages[alike, _STAMP].view(f"{layout.order}i4")
         fields = {
             field: messages[alike, where].view(f"{layout.order}f8")

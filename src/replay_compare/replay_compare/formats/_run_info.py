@@ -9,8 +9,9 @@ from rosbags.typesys import Stores, get_typestore
 
 from servotwin_core.errors import InputError
 from servotwin_core.log import Log, Origin, Pendulum
+from servotwin_core.run_info import FORMAT_VERSION
 from servotwin_core.schema import validate
-from servotwin_core.topics import RUN_INFO, RUN_INFO_VERSION
+from servotwin_core.topics import RUN_INFO
 
 TYPE = "std_msgs/msg/String"
 
@@ -37,10 +38,10 @@ def described(log: Log, raw: bytes) -> Log:
     if not isinstance(info, dict):
         warning = f"{RUN_INFO} is unreadable, so this may be a simulated, emulated or real run"
         return replace(log, warnings=(*log.warnings, warning))
-    if (version := info.get("format_version")) != RUN_INFO_VERSION:
+    if (version := info.get("format_version")) != FORMAT_VERSION:
         raise InputError(
             f"{log.source}: {RUN_INFO} has format_version {version!r:.20}, and this servotwin reads "
-            f"{RUN_INFO_VERSION}; a newer one may read it"
+            f"{FORMAT_VERSION}; a newer one may read it"
         )
     known = validate(_RunInfo, info, f"{log.source}: {RUN_INFO}")
     info.pop("saved_log", None)
@@ -56,5 +57,5 @@ def described(log: Log, raw: bytes) -> Log:
 def to_json(log: Log) -> str:
     saved = {"pendulum": asdict(log.pendulum) if log.pendulum else None, "warnings": log.warnings}
     return json.dumps(
-        {**log.run_info, "format_version": RUN_INFO_VERSION, "backend": log.origin, "saved_log": saved}
+        {**log.run_info, "format_version": FORMAT_VERSION, "backend": log.origin, "saved_log": saved}
     )

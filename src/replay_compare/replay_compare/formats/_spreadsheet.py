@@ -88,7 +88,8 @@ class Sheet:
             raise self.error(f"{error}; is a quote left open?") from error
 
     def _lines(self) -> Iterator[str]:
-        for self._line, line in enumerate(text_lines(self._path), 1):
+        for number, line in enumerate(text_lines(self._path), 1):
+            self._line = number
             yield line
 
 

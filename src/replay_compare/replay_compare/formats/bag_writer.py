@@ -86,7 +86,7 @@ class BagWriter:
 
     def flush(self) -> None:
         """Hand all that was written to the operating system, so that it outlives a killed process."""
-        self._mcap.flush()
+        self._mcap.flush()  # type: ignore[no-untyped-call]
 
     def close(self) -> None:
         """Write the index and the metadata. Closing again does nothing."""

@@ -1,0 +1,126 @@
+"""A log's targets through the simulator, from its first pose."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+
+from mujoco_sim_node.params import load_params
+from mujoco_sim_node.pendulum import pendulum_plant
+from mujoco_sim_node.plant import Plant
+from servotwin_core.errors import InputError
+from servotwin_core.log import Log, Series
+from servotwin_core.robot import Robot
+from servotwin_core.run_info import describe_run
+from servotwin_core.units import Floats
+
+__all__ = ["replay"]
+
+_MAX_SPAN_HOURS = 6
+_LIMIT_MARGIN_RAD = 0.2
+"""Further than this past a joint's limits, a target suggests another unit or zero."""
+
+
+def replay(
+    log: Log,
+    robot: Robot,
+    params_file: Path | None = None,
+    overrides: Mapping[str, float] | None = None,
+    seed: int = 0,
+) -> Log:
+    """What the simulator does with `log`'s targets, on `log`'s clock and under its joint names.
+
+    The simulation starts at rest at each joint's first reading and never sees a later one. A BAM log's
+    own pendulum, gain and voltage replace those of `robot`, which must be one servo of the same family.
+    """
+    _require_sane_span(log)
+    if log.pendulum:
+        plant = pendulum_plant(log.pendulum, robot, params_file, overrides, seed=seed)
+        columns, places, warnings = [0], [0], []
+    else:
+        columns, places = _match(log, robot)
+        plant = Plant(robot, load_params(robot, params_file, overrides), seed=seed)
+        warnings = _unmatched(log, robot, columns, places) + _beyond_limits(log, robot, columns, places)
+
+    def chosen(series: Series) -> Series:
+        return Series(series.time, series.values[:, columns])
+
+    def for_robot(series: Series) -> Series:
+        """With NaN, which changes nothing, for the joints that the log lacks."""
+        values = np.full((len(series), len(robot.joints)), np.nan)
+        values[:, places] = series.values[:, columns]
+        return Series(series.time, values)
+
+    targets, times = for_robot(log.targets), log.positions.time
+    start = _first(for_robot(log.positions), otherwise=_first(targets, otherwise=robot.home))
+    torque = for_robot(log.torque_enabled) if log.torque_enabled else None
+    positions, velocities = plant.rollout(targets, times, start, torque)
+    return Log(
+        source=f"replay of {log.source}",
+        joints=tuple(log.joints[column] for column in columns),
+        targets=chosen(log.targets),
+        positions=Series(times, positions[:, places]),
+        velocities=Series(times, velocities[:, places]),
+        torque_enabled=chosen(log.torque_enabled) if log.torque_enabled else None,
+        origin="sim",
+        pendulum=log.pendulum,
+        run_info={
+            **describe_run(robot, "sim", seed=seed),
+            "replay_of": {"source": log.source, "origin": log.origin},
+            "params": {name: servo.model_dump(mode="json") for name, servo in plant.params.items()},
+        },
+        warnings=tuple(warnings),
+    )
+
+
+def _require_sane_span(log: Log) -> None:
+    times = log.positions.time
+    if not len(times) or not len(log.targets):
+        raise InputError(f"{log.source}: a replay needs targets and a first pose")
+    if times[-1] - times[0] > _MAX_SPAN_HOURS * 3600:
+        jump = np.argmax(np.diff(times))
+        raise InputError(
+            f"{log.source}: spans {(times[-1] - times[0]) / 3600:.4g} hours, and the limit for a replay is "
+            f"{_MAX_SPAN_HOURS}; its longest step is from {times[jump]:.3f} to {times[jump + 1]:.3f} s"
+        )
+
+
+def _match(log: Log, robot: Robot) -> tuple[list[int], list[int]]:
+    """The joints in common: their columns in the log, and their places in the robot."""
+    found: dict[int, int] = {}
+    for column, name in enumerate(log.joints):
+        if robot.find(name) and (other := found.setdefault(robot.index(name), column)) != column:
+            raise InputError(f"{log.source}: {log.joints[other]} and {name} are one joint of {robot.name}")
+    if not found:
+        raise InputError(
+            f"{log.source}: no joint in common with {robot.name}: the log has {', '.join(log.joints)}; the "
+            f"robot has {', '.join(robot.names)}. If only the names differ, add `aliases` to the robot file"
+        )
+    return list(found.values()), list(found)
+
+
+def _unmatched(log: Log, robot: Robot, columns: list[int], places: list[int]) -> list[str]:
+    warnings = []
+    if held := [name for place, name in enumerate(robot.names) if place not in places]:
+        warnings.append(f"{log.source}: lacks {', '.join(held)}, which the replay holds at home")
+    if extra := [name for column, name in enumerate(log.joints) if column not in columns]:
+        warnings.append(f"{log.source}: {robot.name} lacks {', '.join(extra)}, which the replay leaves out")
+    return warnings
+
+
+def _beyond_limits(log: Log, robot: Robot, columns: list[int], places: list[int]) -> list[str]:
+    targets = log.targets.values[:, columns]
+    excess = np.fmax.reduce(np.fmax(targets - robot.upper[places], robot.lower[places] - targets))
+    return [
+        f"{log.source}: the targets of {log.joints[column]} go {over:.2f} rad past its limits in "
+        f"{robot.name}; are they radians, with the same zero?"
+        for column, over in zip(columns, excess, strict=True)
+        if over > _LIMIT_MARGIN_RAD
+    ]
+
+
+def _first(series: Series, otherwise: Floats) -> Floats:
+    """Each column's first value that is not missing."""
+    known = ~np.isnan(series.values)
+    first = series.values[known.argmax(axis=0), np.arange(known.shape[1])]
+    return np.where(np.isnan(first), otherwise, first)
