@@ -1,0 +1,202 @@
+"""The compiled loop: servo maths, `mj_step` and the encoders, with no Python between steps."""
+
+import math
+import zlib
+from pathlib import Path
+from typing import Any
+
+import mujoco
+import numpy as np
+from numpy.typing import NDArray
+
+from mujoco_sim_node import _native, law
+from mujoco_sim_node._native import call, read_float, read_int, read_pointer
+from mujoco_sim_node.law import Record, Records, compiled
+from servotwin_core.units import Floats
+
+
+def _layout(integers: str, floats: str) -> np.dtype[np.void]:
+    fields = [(name, "i8") for name in integers.split()] + [(name, "f8") for name in floats.split()]
+    return np.dtype(fields, align=True)
+
+
+JOINT = _layout(
+    # Indices into MuJoCo's arrays; the play's are -1 without backlash. `cursor` is the next command.
+    "qpos dof play_qpos play_dof friction_row enabled cursor",
+    "goal duty current torque load encoder_zero",
+)
+WORLD = _layout(
+    # Addresses, then the steps taken since the reset.
+    "mj_step model data efc_type efc_force steps",
+    "timestep supply sag floor volts",
+)
+
+LEAST_FRICTION = 1e-12
+"""N m. Above 0, so that MuJoCo always keeps a constraint row for each servo."""
+_ROUNDING = 1e-9
+"""Of a step: times that differ by less are the same."""
+_EQUALITY = int(mujoco.mjtConstraint.mjCNSTR_EQUALITY)
+_BAD_QPOS = int(mujoco.mjtWarning.mjWARN_BADQPOS)
+_BAD_QVEL = int(mujoco.mjtWarning.mjWARN_BADQVEL)
+_BAD_QACC = int(mujoco.mjtWarning.mjWARN_BADQACC)
+
+
+@compiled
+def _output(state: Floats, motor: int, play: int) -> float:
+    """A position or velocity on the far side of the backlash."""
+    total: float = state[motor] + state[play] if play >= 0 else state[motor]
+    return total
+
+
+@compiled
+def _mean_duty(
+    world: Record,
+    servo: Record,
+    firmware: Record,
+    joint: Record,
+    sent: Floats,
+    goals: Floats,
+    position: float,
+    velocity: float,
+) -> float:
+    """The duty over the coming step. A goal that arrives within it counts for its share of the step."""
+    start = world.steps * world.timestep - servo.delay
+    done = duty = 0.0
+    while done < 1:
+        arrival = (sent[joint.cursor] - start) / world.timestep if joint.cursor < len(sent) else 1.0
+        if arrival <= done + _ROUNDING:
+            if math.isfinite(goals[joint.cursor]):
+                joint.goal = goals[joint.cursor]
+            joint.cursor += 1
+        else:
+            until = arrival if arrival < 1 - _ROUNDING else 1.0
+            span = (until - done) * world.timestep
+            law.follow(servo, firmware, joint.goal, span)
+            duty += (until - done) * law.control(servo, firmware, position, velocity, world.volts, span)
+            done = until
+    return duty
+
+
+@compiled
+def _measure_loads(world: Record, joints: Records, bias: Floats, constraint: Floats) -> None:
+    """The load on each joint: gravity, Coriolis forces and every constraint but its own friction."""
+    kinds, forces = read_pointer(world.efc_type, 0), read_pointer(world.efc_force, 0)
+    if forces == 0:  # Constraints were switched off, as the viewer can.
+        return
+    first = 0
+    while read_int(kinds, first) == _EQUALITY:
+        first += 1
+    for index in range(len(joints)):
+        joint: Record = joints[index]
+        joint.load = constraint[joint.dof] - read_float(forces, first + joint.friction_row) - bias[joint.dof]
+
+
+@compiled
+def _recall(history: Floats, index: int, kind: int, step: float) -> float:
+    """A joint's position (kind 0) or velocity (kind 1) at a fractional step."""
+    step = max(step, 0.0)
+    whole, last = int(step), len(history) - 1
+    before: float = history[whole & last, index, kind]
+    after: float = history[(whole + 1) & last, index, kind]
+    return before + (step - whole) * (after - before)
+
+
+@compiled
+def _rounded(value: float, step: float) -> float:
+    return float(np.rint(value / step)) * step if step > 0 else value
+
+
+def _compile_advance(callees: int) -> Any:
+    """Numba's cache watches only this file and the closure, so `callees` is the other files' checksum."""
+
+    @compiled
+    def advance(
+        worlds: Records,
+        servos: Records,
+        firmwares: Records,
+        joints: Records,
+        history: Floats,
+        qpos: Floats,
+        qvel: Floats,
+        applied: Floats,
+        frictionloss: Floats,
+        bias: Floats,
+        constraint: Floats,
+        warnings: NDArray[np.int32],
+        sent: Floats,
+        goals: Floats,
+        times: Floats,
+        samples: Floats,
+    ) -> bool:
+        """Step up to each of `times`, and note what the encoders see. False if the simulation diverged.
+
+        `history` is a ring of (position, velocity) for each step and joint, a power of two long. Its entry
+        after the newest is a forecast, which serves times between steps without running ahead of commands.
+        """
+        _ = callees
+        world: Record = worlds[0]
+        last = len(history) - 1
+        for row in range(len(times)):
+            now = times[row] / world.timestep
+            while world.steps + 1 <= now + _ROUNDING:
+                drawn = 0.0
+                for index in range(len(joints)):
+                    drawn += abs(joints[index]["torque"])
+                world.volts = max(world.supply - world.sag * drawn, min(world.floor, world.supply))
+
+                for index in range(len(joints)):
+                    servo: Record = servos[index]
+                    joint: Record = joints[index]
+                    position = _output(qpos, joint.qpos, joint.play_qpos) + servo.encoder_bias
+                    velocity = qvel[joint.dof]
+                    budget = law.friction_budget(servo, joint.torque, joint.load, velocity)
+                    frictionloss[joint.dof] = max(budget, LEAST_FRICTION)
+                    duty = _mean_duty(
+                        world, servo, firmwares[index], joint, sent, goals[index], position, velocity
+                    )
+                    joint.duty = joint.enabled * duty
+                    joint.current = joint.enabled * law.motor_current(servo, duty, velocity, world.volts)
+                    joint.torque = applied[joint.dof] = servo.kt * joint.current
+
+                call(world.mj_step, world.model, world.data)
+                if warnings[_BAD_QPOS] or warnings[_BAD_QVEL] or warnings[_BAD_QACC]:
+                    return False
+                world.steps += 1
+                _measure_loads(world, joints, bias, constraint)
+
+                for index in range(len(joints)):
+                    joint = joints[index]
+                    position = _output(qpos, joint.qpos, joint.play_qpos) + servos[index]["encoder_bias"]
+                    velocity = _output(qvel, joint.dof, joint.play_dof)
+                    forecast = 2 * velocity - history[(world.steps - 1) & last, index, 1]
+                    history[world.steps & last, index, 0] = position
+                    history[world.steps & last, index, 1] = velocity
+                    history[(world.steps + 1) & last, index, 0] = position + forecast * world.timestep
+                    history[(world.steps + 1) & last, index, 1] = forecast
+
+            for index in range(len(joints)):
+                servo = servos[index]
+                seen = now - servo.sensor_delay / world.timestep
+                samples[0, row, index] = _recall(history, index, 0, seen)
+                samples[1, row, index] = _recall(
+                    history, index, 1, seen - servo.velocity_delay / world.timestep
+                )
+        return True
+
+    return advance
+
+
+advance = _compile_advance(
+    zlib.crc32(b"".join(Path(str(each.__file__)).read_bytes() for each in (law, _native)))
+)
+
+
+@compiled
+def quantise(servos: Records, joints: Records, samples: Floats) -> None:
+    """Round positions and velocities, in place, to what the registers can hold."""
+    for row in range(samples.shape[1]):
+        for index in range(len(joints)):
+            servo: Record = servos[index]
+            zero = joints[index]["encoder_zero"]
+            samples[0, row, index] = zero + _rounded(samples[0, row, index] - zero, servo.encoder_step)
+            samples[1, row, index] = _rounded(samples[1, row, index], servo.velocity_step)

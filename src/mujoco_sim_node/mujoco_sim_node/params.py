@@ -1,0 +1,103 @@
+"""A robot's servo parameters, from defaults, files and overrides. Needs neither MuJoCo nor Numba."""
+
+import json
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import Field
+
+from mujoco_sim_node._bam_file import bam_changes
+from mujoco_sim_node.servo_params import DEFAULTS, Params, ServoParams
+from servotwin_core.errors import InputError, unknown
+from servotwin_core.robot import Robot
+from servotwin_core.schema import Section, read_bytes, validate
+
+__all__ = ["Params", "ServoParams", "load_params", "parse_overrides", "save_params"]
+
+
+class _File(Section):
+    format_version: Literal[1]
+    joints: dict[str, dict[str, Any]]
+    provenance: dict[str, Any] = Field(default_factory=dict)
+
+
+def load_params(
+    robot: Robot, file: Path | None = None, overrides: Mapping[str, float] | None = None
+) -> Params:
+    """Family defaults, then the robot file's `params` and `set`, then `file`, then `overrides`.
+
+    An override is `NAME` for every joint or `JOINT.NAME` for one, which wins.
+    """
+    params = {name: DEFAULTS[joint.servo] for name, joint in robot.joints.items()}
+    if robot.simulation.params is not None:
+        _apply_file(params, robot, robot.simulation.params)
+    _apply_overrides(params, robot, robot.simulation.set, f"{robot.source}: simulation.set")
+    if file is not None:
+        _apply_file(params, robot, file)
+    _apply_overrides(params, robot, overrides or {}, "servo parameter")
+    return params
+
+
+def parse_overrides(settings: Iterable[str]) -> dict[str, float]:
+    """Read `NAME=VALUE` and `JOINT.NAME=VALUE`, as typed on a command line."""
+    overrides = {}
+    for setting in settings:
+        key, _, value = setting.partition("=")
+        try:
+            overrides[key.strip()] = float(value)
+        except ValueError:
+            raise InputError(
+                f"{setting!r}: write NAME=NUMBER or JOINT.NAME=NUMBER in SI units, such as delay=0.035"
+            ) from None
+    return overrides
+
+
+def save_params(params: Params, path: Path, provenance: Mapping[str, Any] | None = None) -> None:
+    """Write every parameter of every joint. `provenance` says where they came from, in JSON values."""
+    joints = {name: servo.model_dump(mode="json") for name, servo in params.items()}
+    content = _File(format_version=1, joints=joints, provenance=dict(provenance or {}))
+    try:
+        path.write_text(content.model_dump_json(indent=2) + "\n", encoding="utf-8")
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from error
+
+
+def _apply_file(params: Params, robot: Robot, path: Path) -> None:
+    try:
+        content = json.loads(read_bytes(path), object_pairs_hook=_without_repeats)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path}: not valid JSON: {error}") from error
+    if not isinstance(content, dict) or not content.keys() & {"actuator", "joints"}:
+        raise InputError(f"{path}: not a servo parameter file: it has neither `joints` nor BAM's `actuator`")
+    if "actuator" in content:
+        for joint, values in bam_changes(content, robot, path).items():
+            _change(params, joint, values, str(path))
+        return
+    for name, values in validate(_File, content, path).joints.items():
+        _change(params, _joint(robot, name, str(path)), values, f"{path}: joints.{name}")
+
+
+def _apply_overrides(params: Params, robot: Robot, overrides: Mapping[str, float], source: str) -> None:
+    for key in sorted(overrides, key=lambda key: "." in key):
+        owner, dot, name = key.rpartition(".")
+        for joint in [_joint(robot, owner, source)] if dot else robot.names:
+            _change(params, joint, {name: overrides[key]}, source)
+
+
+def _change(params: Params, joint: str, values: Mapping[str, Any], source: str) -> None:
+    params[joint] = validate(ServoParams, {**dict(params[joint]), **values}, source)
+
+
+def _joint(robot: Robot, name: str, source: str) -> str:
+    joint = robot.find(name)
+    if joint is None:
+        raise InputError(f"{source}: {unknown('joint', name, robot.names)}")
+    return joint
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if repeated := [key for key, count in Counter(key for key, _ in pairs).items() if count > 1]:
+        raise ValueError(f"the key {repeated[0]!r} is given twice")
+    return dict(pairs)

@@ -1,0 +1,253 @@
+"""A robot in MuJoCo, moved by modelled servos. See docs/simulator.md."""
+
+import math
+
+import mujoco
+import numpy as np
+
+from mujoco_sim_node import _loop, _native, law
+from mujoco_sim_node._commands import Commands
+from mujoco_sim_node._mjcf import Mechanism, read_spec, take_over
+from mujoco_sim_node._placement import Placement
+from mujoco_sim_node.params import Params, load_params
+from servotwin_core.backend import Reading
+from servotwin_core.errors import InputError, ServotwinError
+from servotwin_core.log import Series
+from servotwin_core.robot import Robot
+from servotwin_core.units import Bools, Floats
+
+_BATCH = 1000
+"""Samples of a rollout between chances for Ctrl-C."""
+
+
+class Plant:
+    """Arrays follow the robot file's joints, in the encoders' radians. Not for two threads at once.
+
+    Physics runs on a fixed grid of steps, so results do not depend on how time is cut into calls.
+    """
+
+    def __init__(
+        self, robot: Robot, params: Params | None = None, *, seed: int = 0, spec: mujoco.MjSpec | None = None
+    ) -> None:
+        """`spec` stands in for the robot's MJCF, and is changed."""
+        _keep_no_log_file()
+        self.robot = robot
+        self.params = load_params(robot) if params is None else params
+        mechanism = take_over(read_spec(robot) if spec is None else spec, robot, self.params)
+        self.model = model = mechanism.model
+        self.data = data = mujoco.MjData(model)
+        self._seed = seed
+        self._placement = Placement(mechanism, data, free=robot.simulation.base == "free")
+        self._world = _world_record(robot, model, data)
+        self._joints = _joint_records(robot, mechanism)
+        self._servos = law.servo_records([self.params[name] for name in robot.names])
+        self._firmware = np.zeros(len(robot.joints), law.FIRMWARE)
+        self._commands = Commands(self._joints["cursor"])
+        self._noisy = bool(self._servos["encoder_noise"].any())
+
+        oldest = np.max(self._servos["sensor_delay"] + self._servos["velocity_delay"])
+        remembered = math.ceil(oldest / model.opt.timestep) + 3
+        self._history = np.zeros((1 << remembered.bit_length(), len(robot.joints), 2))
+        self._now = np.zeros(1)
+        self._sample = np.zeros((2, 1, len(robot.joints)))
+        self._state = (
+            *(self._world, self._servos, self._firmware, self._joints, self._history),
+            *(data.qpos, data.qvel, data.qfrc_applied, model.dof_frictionloss),
+            *(data.qfrc_bias, data.qfrc_constraint, data.warning.number),
+        )
+        for index, joint in enumerate(robot.joints.values()):
+            self.set_firmware(index, **dict(joint.gains), **dict(joint.limiters))
+        self.reset()
+        self.sense()  # Compiles now what would otherwise stall a running loop.
+        self.reset()
+
+    @property
+    def time(self) -> float:
+        """Seconds since the reset. `data` is at the last whole step before it."""
+        return float(self._now[0])
+
+    @property
+    def duty(self) -> Floats:
+        """Each servo's PWM, from -1 to 1, positive towards larger angles."""
+        return np.array(self._joints["duty"], dtype=float)
+
+    @property
+    def current(self) -> Floats:
+        """Amperes through each motor, signed as its torque. The supply gives `duty * current`."""
+        return np.array(self._joints["current"], dtype=float)
+
+    def reset(self, pose: Floats | None = None) -> None:
+        """Time 0, at rest, with torque on and `pose` (or home) as goal. Firmware and supply stay as set."""
+        pose = self.robot.home if pose is None else np.asarray(pose, dtype=float)
+        if not np.isfinite(pose).all():
+            missing = [
+                name for name, each in zip(self.robot.names, pose, strict=True) if not np.isfinite(each)
+            ]
+            raise InputError(f"the simulation has no position to start from for {', '.join(missing)}")
+        joints = self._joints
+        self.model.dof_frictionloss[joints["dof"]] = self._servos["friction_base"] + _loop.LEAST_FRICTION
+        self._placement.place(pose - self._servos["encoder_bias"])
+        joints[["duty", "current", "torque"]] = 0
+        joints["enabled"] = 1
+        joints["load"] = -self.data.qfrc_bias[joints["dof"]]
+        joints["goal"] = self._history[:, :, 0] = pose
+        self._history[:, :, 1] = 0
+        for firmware, position in zip(self._firmware, pose, strict=True):
+            law.restart(firmware, position)
+        self._world["steps"] = self._now[0] = 0
+        self._world["volts"] = self._world["supply"]
+        self._commands.clear()
+        self._random = np.random.default_rng(self._seed)
+        self._run(self._now, self._sample)
+
+    def command(self, targets: Floats, at: float | None = None) -> None:
+        """Send targets at plant time `at` (or now). Each acts after its servo's delay; NaN keeps a goal."""
+        self._commands.add(self.time if at is None else _finite(at), targets)
+
+    def advance_to(self, time: float) -> None:
+        """Simulate up to `time`, which need not be a whole step. A time that has passed changes nothing."""
+        if _finite(time) > self._now[0]:
+            self._now[0] = time
+            self._run(self._now, self._sample)
+
+    def sense(self) -> Reading:
+        """What the servos report now: delayed, biased, noisy and rounded."""
+        sample = self._encode(self._sample.copy())
+        return Reading(self.time, sample[0, 0], sample[1, 0], float(self._world["volts"][0]))
+
+    def set_torque(self, enabled: Bools) -> None:
+        """Switch each motor. One that comes on heads for its goal from where it is."""
+        enabled = np.broadcast_to(np.asarray(enabled, dtype=bool), self._joints.shape)
+        position = self._history[self._world["steps"][0] % len(self._history), :, 0]
+        for index in np.flatnonzero(enabled & (self._joints["enabled"] == 0)):
+            law.restart(self._firmware[index], position[index])
+        self._joints["enabled"] = enabled
+
+    def set_firmware(
+        self,
+        index: int,
+        *,
+        p: float | None = None,
+        i: float | None = None,
+        d: float | None = None,
+        max_pwm: float | None = None,
+        max_speed: float | None = None,
+        max_acceleration: float | None = None,
+        dead_band: float | None = None,
+    ) -> None:
+        """Change one servo's registers: gains as stored, the rest in SI units with `math.inf` for open.
+
+        A register cannot lift a limit of the servo's own parameters, nor narrow their dead band.
+        """
+        servo, own = self._servos[index], self.params[self.robot.names[index]]
+        for name, gain in (("p", p), ("i", i), ("d", d)):
+            if gain is not None:
+                servo[name] = gain
+        limits = (("max_pwm", max_pwm), ("max_speed", max_speed), ("max_acceleration", max_acceleration))
+        for name, limit in limits:
+            if limit is not None:
+                servo[name] = min(limit, getattr(own, name))
+        if dead_band is not None:
+            servo["dead_band"] = max(dead_band, own.dead_band)
+
+    def set_supply(self, voltage: float) -> None:
+        """Change the unloaded supply voltage."""
+        self._world["supply"] = self._world["volts"] = voltage
+
+    def rollout(
+        self, targets: Series, times: Floats, start: Floats, torque_enabled: Series | None = None
+    ) -> tuple[Floats, Floats]:
+        """Positions and velocities at the rising `times`, running free from rest at `start` at `times[0]`.
+
+        The same as `reset`, then `command`, `set_torque`, `advance_to` and `sense`, but all compiled.
+        """
+        samples = np.empty((2, len(times), len(self._joints)))
+        if len(times) == 0:
+            return samples[0], samples[1]
+        if not (np.isfinite(times).all() and np.all(np.diff(times) >= 0)):
+            raise InputError("the times to simulate must be finite and in order")
+        self.reset(start)
+        self._commands.replace(targets.time - times[0], targets.values)
+        elapsed = np.asarray(times - times[0], dtype=float)
+        done = 0
+        for at, switches in _changes(torque_enabled, times[0], times[-1]):
+            before = int(np.searchsorted(elapsed, at))
+            self._record(elapsed[done:before], samples[:, done:before])
+            self.advance_to(at)
+            self.set_torque(np.where(np.isnan(switches), self._joints["enabled"], switches) != 0)
+            done = before
+        self._record(elapsed[done:], samples[:, done:])
+        self.advance_to(elapsed[-1])
+        positions, velocities = self._encode(samples)
+        return positions, velocities
+
+    def _record(self, times: Floats, samples: Floats) -> None:
+        for first in range(0, len(times), _BATCH):
+            batch = slice(first, first + _BATCH)
+            contiguous = samples[:, batch].copy()
+            self._run(times[batch], contiguous)
+            samples[:, batch] = contiguous
+
+    def _run(self, times: Floats, samples: Floats) -> None:
+        if not _loop.advance(*self._state, self._commands.sent, self._commands.goals, times, samples):
+            timestep = self.model.opt.timestep
+            raise ServotwinError(
+                f"the simulation of {self.robot.name} diverged after {self._world['steps'][0] * timestep:.3f} s;"
+                f" check the servo parameters, or shorten simulation.timestep from {timestep:g}"
+            )
+
+    def _encode(self, samples: Floats) -> Floats:
+        if self._noisy:
+            samples[0] += self._servos["encoder_noise"] * self._random.standard_normal(samples[0].shape)
+        _loop.quantise(self._servos, self._joints, samples)
+        return samples
+
+
+def _keep_no_log_file() -> None:
+    """MuJoCo would write its warnings to MUJOCO_LOG.TXT in the user's folder."""
+    config = mujoco.MjLogConfig.get()
+    config.logto_file = False
+    config.set()
+
+
+def _finite(time: float) -> float:
+    if not math.isfinite(time):
+        raise ValueError(f"a time must be finite, got {time}")
+    return time
+
+
+def _changes(series: Series | None, start: float, end: float) -> list[tuple[float, Floats]]:
+    """The rows up to `end` that differ from the one before, each with its time since `start`."""
+    if series is None or len(series) == 0:
+        return []
+    changed = np.append(True, np.any(series.values[1:] != series.values[:-1], axis=1))
+    rows = np.flatnonzero(changed & (series.time <= end))
+    return [(series.time[row] - start, series.values[row]) for row in rows]
+
+
+def _world_record(robot: Robot, model: mujoco.MjModel, data: mujoco.MjData) -> law.Records:
+    mujoco.mj_forward(model, data)
+    values = {
+        "mj_step": _native.MJ_STEP,
+        "model": model._address,
+        "data": data._address,
+        "efc_type": _native.pointer_address(data, data.efc_type),
+        "efc_force": _native.pointer_address(data, data.efc_force),
+        "timestep": model.opt.timestep,
+        "supply": robot.supply.voltage,
+        "sag": robot.supply.sag,
+        "floor": robot.supply.floor,
+    }
+    return np.array([tuple(values.get(name, 0) for name in _loop.WORLD.names or ())], _loop.WORLD)
+
+
+def _joint_records(robot: Robot, mechanism: Mechanism) -> law.Records:
+    model = mechanism.model
+    joints = np.zeros(len(robot.joints), _loop.JOINT)
+    for field, addresses in (("qpos", model.jnt_qposadr), ("dof", model.jnt_dofadr)):
+        joints[field] = addresses[mechanism.hinges]
+        joints[f"play_{field}"] = [-1 if play is None else addresses[play] for play in mechanism.plays]
+    # Friction rows go by degree of freedom, of which a free base has six, and not by joint.
+    joints["friction_row"] = np.cumsum(model.dof_frictionloss > 0)[joints["dof"]] - 1
+    joints["encoder_zero"] = [joint.offset for joint in robot.joints.values()]
+    return joints
