@@ -1,0 +1,3 @@
+from servo_emulator.main import main
+
+raise SystemExit(main())

@@ -1,0 +1,1 @@
+"""The Dynamixel XL330 and Protocol 2.0."""

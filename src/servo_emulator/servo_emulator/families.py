@@ -1,0 +1,44 @@
+"""Which servos, packets and instructions a robot's bus has."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from servo_emulator.dynamixel import instructions as dynamixel_instructions
+from servo_emulator.dynamixel import packets as dynamixel_packets
+from servo_emulator.dynamixel.servo import Xl330
+from servo_emulator.feetech import instructions as feetech_instructions
+from servo_emulator.feetech import packets as feetech_packets
+from servo_emulator.feetech.servo import Sts3215
+from servo_emulator.wire import Answer, Framing, Request
+from servotwin_core.errors import InputError
+from servotwin_core.robot import Robot
+
+
+@dataclass(frozen=True)
+class Family:
+    servo: type[Sts3215] | type[Xl330]
+    framing: Framing
+    execute: Callable[[Request, Sequence[Any]], list[Answer]]
+
+
+_FAMILIES = {
+    "sts3215": Family(Sts3215, feetech_packets, feetech_instructions.execute),
+    "xl330": Family(Xl330, dynamixel_packets, dynamixel_instructions.execute),
+}
+
+
+def family_of(robot: Robot) -> Family:
+    """Raises `InputError` if the robot's servos cannot share a bus at its baud rate."""
+    examples = {joint.servo: name for name, joint in reversed(robot.joints.items())}
+    if len(examples) > 1:
+        mix = " and ".join(f"{name} is an {servo}" for servo, name in sorted(examples.items()))
+        raise InputError(f"{robot.source}: joints: {mix}, but one bus carries one servo family")
+    (servo,) = examples
+    family = _FAMILIES[servo]
+    if robot.bus.baud_rate not in family.servo.BAUD_RATES:
+        raise InputError(
+            f"{robot.source}: bus.baud_rate: an {servo} cannot run at {robot.bus.baud_rate}; "
+            f"choose from: {', '.join(map(str, sorted(family.servo.BAUD_RATES)))}"
+        )
+    return family

@@ -1,0 +1,1 @@
+"""The Feetech STS3215 and its protocol."""

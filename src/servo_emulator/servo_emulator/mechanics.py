@@ -1,0 +1,118 @@
+"""The plant as the servos' firmware sees it: ticks at each output shaft, on the bus's clock."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from mujoco_sim_node.plant import Plant
+from servotwin_core.robot import Robot
+from servotwin_core.units import TICK_RAD
+
+TURN = 4096
+"""Ticks."""
+CENTRE = 2048
+"""The tick at which a joint's angle is its `offset`."""
+
+
+class Sample(NamedTuple):
+    """One shaft's sensors. Positive is towards higher ticks."""
+
+    tick: int
+    """Counts on past a turn, in both directions."""
+    velocity: float
+    """Ticks a second."""
+    duty: float
+    """-1 to 1."""
+    current: float
+    """Amperes drawn from the supply, never negative."""
+    voltage: float
+
+
+@dataclass(frozen=True, slots=True)
+class Control:
+    """What a servo's registers ask of its position loop. Gains are register values; the rest is in ticks."""
+
+    p: int
+    i: int = 0
+    d: int = 0
+    max_pwm: float = 1.0
+    max_speed: float = math.inf
+    max_acceleration: float = math.inf
+    dead_band: float = 0.0
+
+
+class Mechanics:
+    """Holds the plant still, as a hand would, until a servo's torque first comes on."""
+
+    def __init__(self, robot: Robot, plant: Plant) -> None:
+        self._plant = plant
+        self._sign = np.array([joint.sign for joint in robot.joints.values()])
+        self._offset = np.array([joint.offset for joint in robot.joints.values()])
+        self._torque = np.zeros(len(robot.joints), dtype=np.bool_)
+        self._goals: dict[int, float] = {}
+        self._controls: dict[int, Control] = {}
+        self._samples: list[Sample] | None = None
+        self._epoch: float | None = None
+        self.now = 0.0
+        """The bus's clock, in seconds since power-on."""
+        plant.set_torque(self._torque.copy())
+
+    @property
+    def released(self) -> bool:
+        return self._epoch is not None
+
+    def advance_to(self, now: float) -> None:
+        if now <= self.now:
+            return
+        self._commit()
+        self.now = now
+        if self._epoch is not None:
+            self._plant.advance_to(now - self._epoch)
+            self._samples = None
+
+    def sample(self, index: int) -> Sample:
+        if self._samples is None:
+            reading = self._plant.sense()
+            ticks = np.rint(self._sign * (reading.position - self._offset) / TICK_RAD).astype(int) + CENTRE
+            duty = self._sign * self._plant.duty
+            columns = ticks, self._sign * reading.velocity / TICK_RAD, duty, abs(duty * self._plant.current)
+            rows = zip(*(column.tolist() for column in columns), strict=True)
+            self._samples = [Sample._make((*row, reading.voltage)) for row in rows]
+        return self._samples[index]
+
+    def set_goal(self, index: int, tick: float) -> None:
+        """Takes effect now. The goals of one instant reach the plant as one command, when time moves on."""
+        self._goals[index] = tick
+
+    def _commit(self) -> None:
+        if self._goals and self._epoch is not None:
+            ticks = np.full(len(self._sign), np.nan)
+            ticks[list(self._goals)] = list(self._goals.values())
+            self._goals.clear()
+            angles = self._sign * (ticks - CENTRE) * TICK_RAD + self._offset
+            self._plant.command(angles, at=self.now - self._epoch)
+
+    def set_torque(self, index: int, on: bool) -> None:
+        if on == self._torque[index]:
+            return
+        if self._epoch is None:
+            self._epoch = self.now - self._plant.time
+        self._torque[index] = on
+        self._plant.set_torque(self._torque.copy())
+
+    def set_control(self, index: int, control: Control) -> None:
+        if control == self._controls.get(index):
+            return
+        self._controls[index] = control
+        self._plant.set_firmware(
+            index,
+            p=control.p,
+            i=control.i,
+            d=control.d,
+            max_pwm=control.max_pwm,
+            max_speed=control.max_speed * TICK_RAD,
+            max_acceleration=control.max_acceleration * TICK_RAD,
+            dead_band=control.dead_band * TICK_RAD,
+        )

@@ -1,0 +1,103 @@
+"""Serves the bus on a pseudo-terminal, in real time."""
+
+import math
+import os
+import select
+import time
+from collections import deque
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from typing import Self
+
+from mujoco_sim_node.params import Params
+from mujoco_sim_node.plant import Plant
+from servo_emulator.bus import Bus, Reply
+from servo_emulator.families import family_of
+from servo_emulator.terminal import Terminal
+from servotwin_core.robot import Robot
+
+_PHYSICS_S = 0.01
+"""The most that the plant falls behind, and so the most that a request has to catch up."""
+_IDLE_S = 0.1
+"""A bus that has been silent for this long may have lost its client."""
+_BATCH_S = 1e-3
+"""Replies that end this close together are handed over at once, as in one USB frame."""
+
+
+class Emulator:
+    """A robot's servos behind a serial port. As a context manager, it serves in a background thread.
+
+    Enter it once. Inside the block, `port` is the path to open, and that thread moves `plant` and `bus`.
+    """
+
+    port: str
+
+    def __init__(self, robot: Robot, params: Params | None = None, *, seed: int = 0) -> None:
+        family_of(robot)  # Refuses a bad bus before the plant has taken its time to compile.
+        self.plant = Plant(robot, params, seed=seed)
+        self.bus = Bus(robot, self.plant)
+        self._baud_rate = robot.bus.baud_rate
+        self._outbox: deque[Reply] = deque()
+        self._stop_at = math.inf
+
+    def __enter__(self) -> Self:
+        with ExitStack() as stack:
+            self._terminal = Terminal(self._baud_rate)
+            stack.callback(self._terminal.close)
+            self.port = self._terminal.path
+            self._stop = os.eventfd(0)
+            stack.callback(os.close, self._stop)
+            self._serving = stack.enter_context(ThreadPoolExecutor(1, "emulator")).submit(self._serve)
+            self._resources = stack.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with self._resources:
+            self.stop()
+            self.wait()
+
+    def stop(self, linger: float = 0.0) -> None:
+        """Stop once the client has closed the port, or after `linger` seconds. Returns at once."""
+        self._stop_at = min(self._stop_at, time.monotonic() + linger)
+        os.eventfd_write(self._stop, 1)
+
+    def wait(self) -> None:
+        """Block until serving has stopped, and raise the error that stopped it, if any."""
+        self._serving.result()
+
+    def _serve(self) -> None:
+        self._power_on = time.monotonic()
+        while time.monotonic() < self._stop_at:
+            now = self._clock()
+            if self._outbox:
+                self._deliver(now)
+            elif now < self.bus.free_at:
+                time.sleep(min(self.bus.free_at - now, _PHYSICS_S))
+            elif not self._listen() and self._stop_at < math.inf and not self._terminal.has_client():
+                return
+
+    def _clock(self) -> float:
+        return time.monotonic() - self._power_on
+
+    def _listen(self) -> bool:
+        """Sleep until the client sends something, which gives True, or until the plant is due to move."""
+        bus, terminal = self.bus, self._terminal
+        ready = select.select([terminal, self._stop], [], [], _PHYSICS_S if bus.released else _IDLE_S)[0]
+        now = self._clock()
+        if terminal in ready:
+            self._outbox.extend(bus.receive(terminal.read(), now, terminal.baud_rate))
+            return True
+        if ready:
+            os.eventfd_read(self._stop)
+        bus.advance_to(now)
+        if now - bus.free_at > _IDLE_S:
+            terminal.drop_stale_lock()
+        return False
+
+    def _deliver(self, now: float) -> None:
+        batch = [self._outbox.popleft()]
+        while self._outbox and self._outbox[0].time <= max(now, batch[0].time + _BATCH_S):
+            batch.append(self._outbox.popleft())
+        if batch[-1].time > now:
+            time.sleep(batch[-1].time - now)
+        self._terminal.write(b"".join(reply.data for reply in batch))
