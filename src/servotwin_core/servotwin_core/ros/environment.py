@@ -23,7 +23,8 @@ def require_ros() -> None:
     if sourced and find_spec("ros_wheels_bootstrapper"):
         raise InputError(
             f"ROS 2 is sourced from {sourced[0]} and the rclpy wheels are installed too; together they load "
-            "each other's libraries at random. Use a shell without that ROS 2, or an environment without the wheels."
+            "each other's libraries at random. Use a shell without that ROS 2, "
+            "or an environment without the wheels."
         )
 
 

@@ -1,0 +1,46 @@
+# Each target does its own set-up into .venv, from the versions in constraints.txt.
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+
+# A sourced ROS 2 and the rclpy wheels cannot share an environment, so a change of kind starts .venv afresh.
+SOURCED := $(wildcard $(addsuffix /lib/librcl.so,$(subst :, ,$(AMENT_PREFIX_PATH))))
+BASE := .venv/.base-$(if $(SOURCED),sourced,wheels)
+ROS := $(if $(SOURCED),,.venv/.ros)
+
+.PHONY: install demo test lint bench
+.NOTPARALLEL:
+
+install: $(BASE) $(ROS)
+
+demo: install
+	@$(BIN)/servotwin demo
+
+test: install .venv/.dev
+	$(BIN)/python -m pytest $(ARGS)
+
+lint: install .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: install .venv/.dev
+	for benchmark in benchmarks/[a-z]*.py; do $(BIN)/python $$benchmark || exit 1; done
+
+$(BASE): pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "servotwin needs Python 3.11 or later: make PYTHON=python3.12 ...")'
+	test -e $@ || $(PYTHON) -m venv --clear $(if $(SOURCED),--system-site-packages) .venv
+	$(PIP) hatchling editables
+	$(PIP) --no-build-isolation --editable .
+	touch $@
+
+.venv/.ros: $(BASE)
+	@$(PIP) --no-build-isolation --editable ".[ros]" && touch $@ \
+		|| echo "No ROS 2 is sourced and the rclpy wheels could not be installed: only the offline parts will run."
+
+# BAM is the tests' oracle. It is pure Python, but declares Python 3.12 only and needs none of its dependencies here.
+.venv/.dev: $(BASE)
+	$(PIP) --editable ".[dev]"
+	$(PIP) --no-deps --ignore-requires-python better-actuator-models
+	touch $@

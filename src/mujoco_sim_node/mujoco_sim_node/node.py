@@ -1,0 +1,43 @@
+"""The simulated backend's node."""
+
+import sys
+from collections.abc import Callable
+
+from rosgraph_msgs.msg import Clock
+
+from mujoco_sim_node.backend import SimBackend
+from mujoco_sim_node.plant import Plant
+from mujoco_sim_node.settings import SimSettings, describe_params
+from mujoco_sim_node.viewer import viewing
+from servotwin_core import topics
+from servotwin_core.ros.backend_node import BackendNode
+from servotwin_core.ros.host import Host, run_node
+from servotwin_core.ros.messages import set_stamp
+
+
+def _clock(host: Host) -> Callable[[float], None]:
+    publisher, message = host.publisher(Clock, topics.CLOCK), Clock()
+
+    def publish(seconds: float) -> None:
+        set_stamp(message.clock, seconds)
+        publisher.publish(message)
+
+    return publish
+
+
+def _run(host: Host) -> None:
+    settings = host.settings(SimSettings)
+    robot = settings.load()
+    params = settings.servo_params(robot)
+    plant = Plant(robot, params, seed=settings.seed)
+    with viewing(plant, settings.viewer, on_close=host.stop) as redraw:
+        backend = SimBackend(plant, describe_params(params), robot.period if settings.fast else None, redraw)
+        BackendNode(host, settings, robot, backend, _clock(host) if settings.fast else None).run()
+
+
+def main() -> int:
+    return run_node("sim", _run)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

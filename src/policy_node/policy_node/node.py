@@ -1,0 +1,73 @@
+"""The policy's node: one command for each state."""
+
+import math
+import sys
+from typing import Any
+
+import numpy as np
+from geometry_msgs.msg import Twist
+from sensor_msgs.msg import JointState
+
+from policy_node.controller import Controller
+from policy_node.settings import PolicySettings
+from servotwin_core import topics
+from servotwin_core.backend import Reading
+from servotwin_core.errors import InputError
+from servotwin_core.robot import Robot
+from servotwin_core.ros import qos
+from servotwin_core.ros.host import Host, run_node
+from servotwin_core.ros.messages import JointPublisher, floats, seconds_of
+
+
+class PolicyNode:
+    """Asks for the controller's start pose while the safety gate ramps, then runs the controller."""
+
+    def __init__(self, host: Host, settings: PolicySettings, robot: Robot, controller: Controller) -> None:
+        self._host, self._robot, self._controller = host, robot, controller
+        self._names = list(robot.names)
+        self._duration = min(settings.duration or math.inf, controller.duration or math.inf)
+        self._twist = np.array(settings.command)
+        self._first: float | None = None
+        self._commands = JointPublisher(host.publisher(JointState, topics.COMMANDS), robot.names)
+        host.node.create_subscription(JointState, topics.STATES, self._on_state, qos.NEWEST)
+        host.node.create_subscription(Twist, topics.CMD_VEL, self._on_twist, qos.NEWEST)
+
+    def _on_twist(self, message: Any) -> None:
+        twist = np.array([message.linear.x, message.linear.y, message.angular.z])
+        self._twist = twist if np.isfinite(twist).all() else np.zeros(3)
+
+    def _on_state(self, message: Any) -> None:
+        if message.name != self._names:
+            raise InputError(
+                f"{topics.STATES} has the joints {', '.join(message.name)}, but {self._robot.source} has "
+                f"{', '.join(self._names)}"
+            )
+        now = seconds_of(message)
+        if self._first is None:
+            self._first = now
+        t = round(now - self._first - self._robot.safety.ramp_s, 6)
+        if t >= self._duration:
+            self._host.stop()
+        elif t < 0:
+            self._commands.publish(now, self._controller.start_pose)
+        else:
+            reading = Reading(now, floats(message.position), floats(message.velocity), math.nan)
+            self._commands.publish(now, self._controller.step(t, reading, self._twist))
+
+
+def _run(host: Host) -> None:
+    settings = host.settings(PolicySettings)
+    robot = settings.load()
+    # The backend switches torque on once we have subscribed, so load the controller first.
+    PolicyNode(host, settings, robot, settings.controller(robot))
+    host.wait_for({topics.COMMANDS: settings.wait_for})
+    host.require_sole_publisher(topics.COMMANDS)
+    host.spin()
+
+
+def main() -> int:
+    return run_node("policy", _run)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

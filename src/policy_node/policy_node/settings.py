@@ -1,0 +1,46 @@
+"""The policy node's parameters, and the controller that they ask for."""
+
+from pathlib import Path
+
+from policy_node.controller import Controller
+from policy_node.motions import load_targets, make_motion
+from policy_node.onnx_policy import OnnxPolicy
+from servotwin_core.errors import InputError
+from servotwin_core.robot import Positive, Robot
+from servotwin_core.schema import Number
+from servotwin_core.settings import Commas, RobotSettings
+
+
+class PolicySettings(RobotSettings):
+    policy: Path | None = None
+    """An ONNX file."""
+    motion: str | None = None
+    """A test motion: chirp, sine, steps or multisine."""
+    targets: Path | None = None
+    """A log's targets, as the launcher saves them."""
+    amplitude: Positive | None = None
+    """Of the test motion, in rad."""
+    frequency: Positive | None = None
+    """Of the test motion, in Hz."""
+    command: Commas[tuple[Number, Number, Number]] = (0.0, 0.0, 0.0)
+    """VX,VY,WZ in m/s and rad/s, until cmd_vel says otherwise."""
+    duration: Positive | None = None
+    """Seconds after the ramp at which to stop."""
+    wait_for: Commas[tuple[str, ...]] = ()
+    """Nodes that must be subscribed to joint_commands before the first one."""
+
+    def controller(self, robot: Robot) -> Controller:
+        if self.policy:
+            return OnnxPolicy(self.policy, robot)
+        if self.targets:
+            return load_targets(self.targets, robot)
+        if not self.motion:
+            raise InputError("give one of the parameters policy, motion and targets")
+        return make_motion(
+            self.motion,
+            robot,
+            duration=self.duration,
+            seed=self.seed,
+            amplitude=self.amplitude,
+            frequency=self.frequency,
+        )

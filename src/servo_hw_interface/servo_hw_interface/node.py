@@ -1,0 +1,36 @@
+"""The real backend's node."""
+
+import sys
+import time
+from pathlib import Path
+
+from servo_hw_interface.backend import HardwareBackend
+from servotwin_core.ros.backend_node import BackendNode
+from servotwin_core.ros.host import Host, run_node
+from servotwin_core.settings import BackendSettings
+
+
+class HardwareSettings(BackendSettings):
+    port: str
+    """The serial port of the servo bus."""
+    port_wait: float = 0.0
+    """Seconds to wait for the port to appear."""
+
+
+def _run(host: Host) -> None:
+    settings = host.settings(HardwareSettings)
+    robot = settings.load()
+    deadline = time.monotonic() + settings.port_wait
+    while not Path(settings.port).exists() and time.monotonic() < deadline:
+        if host.stopping:
+            return
+        time.sleep(0.02)
+    BackendNode(host, settings, robot, HardwareBackend(robot, settings.port)).run()
+
+
+def main() -> int:
+    return run_node("hardware", _run)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,3 @@
+from servotwin.cli import main
+
+main()

@@ -1,0 +1,27 @@
+"""The robots and policies that come with servotwin, by name."""
+
+from pathlib import Path
+
+from servotwin_core.errors import InputError, unknown
+
+_CONFIG = Path(__file__).with_name("config").resolve()
+
+
+def robot_file(name: str) -> Path:
+    """The file that `--robot` means: a built-in name, or a path."""
+    return _find("robot", name, _CONFIG / "robots", ".yaml")
+
+
+def policy_file(name: str) -> Path:
+    """The file that `--policy` means: a built-in name, or a path."""
+    return _find("policy", name, _CONFIG / "policies", ".onnx")
+
+
+def _find(kind: str, name: str, folder: Path, suffix: str) -> Path:
+    known = {path.stem: path for path in sorted(folder.glob(f"*{suffix}"))}
+    path = known.get(name, Path(name).expanduser().absolute())
+    if path.exists():
+        return path
+    if path.suffix or "/" in name:
+        raise InputError(f"{name}: no such {kind} file")
+    raise InputError(f"{unknown(kind, name, known)}, or give the path of a {suffix} file")

@@ -1,0 +1,34 @@
+"""The command line. A command holds no logic, and imports what it needs only when it runs."""
+
+import sys
+
+import typer
+
+from servotwin.cli import compare, demo, emulate, replay, run
+from servotwin_core import __version__
+from servotwin_core.errors import ServotwinError
+
+_app = typer.Typer(
+    add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
+)
+for _command in (demo.demo, run.run, compare.compare, replay.replay, emulate.emulate):
+    _app.command()(_command)
+
+
+@_app.callback(invoke_without_command=True)
+def _top(version: bool = typer.Option(False, "--version", help="Print the version.")) -> None:
+    """Measure and explain the gap between MuJoCo and a robot made of hobby servos.
+
+    Exit status: 0 done, 1 a check failed, 2 bad input.
+    """
+    if version:
+        print(f"servotwin {__version__}")
+        raise typer.Exit
+
+
+def main() -> None:
+    try:
+        _app(prog_name="servotwin")
+    except ServotwinError as error:
+        print(f"servotwin: {error}", file=sys.stderr)
+        sys.exit(error.exit_status)

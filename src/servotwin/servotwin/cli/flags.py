@@ -1,0 +1,36 @@
+"""The flags that several commands share."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from typer import Option
+
+if TYPE_CHECKING:
+    from servotwin_core.robot import Robot
+
+_ROBOT = Option("--robot", metavar="NAME|FILE", help="A built-in robot's name, or a robot file.")
+
+RobotName = Annotated[str, _ROBOT]
+OptionalRobot = Annotated[str | None, _ROBOT]
+Model = Annotated[Path | None, Option("--model", help="An MJCF file, in place of the robot file's.")]
+Base = Annotated[
+    Literal["fixed", "free"] | None, Option("--base", help="Hold the robot's base, or let it go.")
+]
+Params = Annotated[Path | None, Option("--params", help="Servo parameters: a fit, or one of BAM's files.")]
+Set = Annotated[
+    list[str] | None,
+    Option(
+        "--set", metavar="[JOINT.]NAME=VALUE", help="One servo parameter, such as delay=0.02. Repeatable."
+    ),
+]
+Seed = Annotated[int, Option("--seed", min=0, max=2**32 - 1, help="Seeds everything random.")]
+Json = Annotated[
+    Path | None, Option("--json", metavar="FILE", help="Write the result as JSON; - is standard output.")
+]
+
+
+def open_robot(name: str, model: Path | None = None, base: Literal["fixed", "free"] | None = None) -> "Robot":
+    from servotwin.builtin import robot_file
+    from servotwin_core.robot import load_robot
+
+    return load_robot(robot_file(name), model, base)

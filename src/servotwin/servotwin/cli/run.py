@@ -1,0 +1,62 @@
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+from typer import Option
+
+from servotwin.cli import flags
+from servotwin_core.errors import InputError
+
+
+def run(
+    robot: flags.RobotName,
+    backend: Annotated[
+        Literal["sim", "real", "both"],
+        Option(help="MuJoCo, the servo bus, or the bus with a simulated twin."),
+    ] = "sim",
+    policy: Annotated[str | None, Option(metavar="FILE", help="An ONNX file, or so101_reach.")] = None,
+    motion: Annotated[
+        str | None,
+        Option(metavar="NAME|LOG", help="chirp, sine, steps, multisine, or a log whose targets to play."),
+    ] = None,
+    external: Annotated[
+        bool, Option("--external", help="Neither: your own node publishes joint_commands.")
+    ] = False,
+    amplitude: Annotated[float | None, Option(metavar="RAD", help="Of a test motion.")] = None,
+    frequency: Annotated[float | None, Option(metavar="HZ", help="Of a test motion.")] = None,
+    command: Annotated[
+        str | None, Option(metavar="VX,VY,WZ", help="The velocity asked of the policy.")
+    ] = None,
+    port: Annotated[str | None, Option(help="The serial port, or `emulated` to start the emulator.")] = None,
+    duration: Annotated[
+        float | None, Option(metavar="S", help="How long to run after the starting ramp.")
+    ] = None,
+    bag: Annotated[
+        Path | None, Option(metavar="DIR", help="Where to record. Default: a new folder in runs/.")
+    ] = None,
+    record: Annotated[bool, Option(help="Whether to record a bag.")] = True,
+    json_file: flags.Json = None,
+    model: flags.Model = None,
+    base: flags.Base = None,
+    params: flags.Params = None,
+    set: flags.Set = None,
+    emulator_set: Annotated[
+        list[str] | None, Option(metavar="[JOINT.]NAME=VALUE", help="As --set, for the emulator alone.")
+    ] = None,
+    fast: Annotated[
+        bool, Option("--fast", help="Simulate in lockstep: as fast as possible, and repeatably.")
+    ] = False,
+    viewer: Annotated[bool, Option("--viewer", help="Open MuJoCo's viewer.")] = False,
+    seed: flags.Seed = 0,
+    namespace: Annotated[str | None, Option(help="A ROS namespace for every node and topic.")] = None,
+) -> None:
+    """Run a policy or a test motion in the simulator or on the servo bus, and record it."""
+    given = {name: value for name, value in locals().items() if value is not None and name != "external"}
+    if [bool(policy), bool(motion), external].count(True) != 1:
+        raise InputError("give exactly one of --policy, --motion and --external")
+
+    from servotwin.stack import supervisor
+    from servotwin.stack.options import RunOptions
+    from servotwin_core.schema import validate
+
+    raise typer.Exit(supervisor.run(validate(RunOptions, given, "run")).status)

@@ -1,0 +1,1 @@
+"""Which processes make up a run, and how to start and stop them."""

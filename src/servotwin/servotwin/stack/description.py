@@ -1,0 +1,165 @@
+"""The one description of which processes a run has. `servotwin run` and the launch file both start these."""
+
+import json
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from mujoco_sim_node.params import load_params, parse_overrides
+from policy_node.motions import MOTIONS, save_targets
+from policy_node.settings import PolicySettings
+from replay_compare import formats
+from replay_compare.output import Output
+from servotwin.builtin import policy_file, robot_file
+from servotwin.stack.options import EMULATED, RunOptions
+from servotwin_core.errors import InputError, unknown
+from servotwin_core.robot import Robot, load_robot
+
+_EMULATOR_START_S = 120.0
+
+
+@dataclass(frozen=True)
+class Process:
+    name: str
+    """The node's name, which is also its executable's in a colcon build."""
+    module: str
+    arguments: tuple[str, ...]
+    reports: bool = False
+    """Whether its standard output is meant for the user."""
+
+    @property
+    def package(self) -> str:
+        return self.module.split(".")[0]
+
+
+def describe(options: RunOptions, scratch: Path) -> list[Process]:
+    """The processes in the order in which to stop them. When one ends, the run ends.
+
+    Bad input is refused here, before anything starts. `scratch` is a folder that lasts as long as the run.
+    """
+    return _Description(options, scratch).processes()
+
+
+class _Description:
+    def __init__(self, options: RunOptions, scratch: Path) -> None:
+        self._options, self._scratch = options, scratch
+        self._robot_file = robot_file(options.robot)
+        self._robot = load_robot(self._robot_file, options.model, options.base)
+        self._policy = policy_file(options.policy) if options.policy else None
+        self._driven = bool(options.policy or options.motion)
+        self._backend = "sim" if options.backend == "sim" else "hardware"
+        self._recorder = ("recorder",) if options.record else ()
+        self._common = {
+            "robot": self._robot_file,
+            "model": options.model,
+            "base": options.base,
+            "seed": options.seed,
+        }
+        self._run = self._common | {"policy": self._policy, "motion": options.motion}
+
+    def processes(self) -> list[Process]:
+        options = self._options
+        processes = [self._commander()] if self._driven else []
+        processes += [self._simulator()] if options.backend == "sim" else self._hardware()
+        if options.backend == "both":
+            processes += self._twin()
+        if options.record:
+            bag = options.bag or _new_bag(self._robot, options)
+            formats.refuse_existing(bag)
+            processes.append(
+                self._node("recorder", "replay_compare.recorder_node", bag=bag, fast=options.fast)
+            )
+        return processes
+
+    def _commander(self) -> Process:
+        options = self._options
+        settings = self._run | {
+            "targets": self._logged_targets(),
+            "amplitude": options.amplitude,
+            "frequency": options.frequency,
+            "command": options.command or (0, 0, 0),
+            "duration": options.duration,
+            "wait_for": (self._backend, *self._recorder),
+        }
+        PolicySettings.model_validate(settings).controller(self._robot)
+        return self._node("policy", "policy_node.node", **settings)
+
+    def _logged_targets(self) -> Path | None:
+        motion = self._options.motion
+        if not motion or motion in MOTIONS:
+            return None
+        if not Path(motion).exists():
+            raise InputError(f"{unknown('motion', motion, MOTIONS)}, or give the path of a log")
+        log = formats.load(Path(motion), self._robot)
+        save_targets(self._scratch / "targets.npz", log.joints, log.targets)
+        return self._scratch / "targets.npz"
+
+    def _backend_settings(self, *readers: str) -> dict[str, Any]:
+        return self._run | {
+            "commander": "policy" if self._driven else None,
+            "duration": None if self._driven else self._options.duration,
+            "wait_for": (*readers, *self._recorder),
+        }
+
+    def _plant_settings(self) -> dict[str, Any]:
+        options = self._options
+        load_params(self._robot, options.params, parse_overrides(options.set))
+        return {"params": options.params, "set": options.set, "viewer": options.viewer}
+
+    def _simulator(self) -> Process:
+        settings = self._backend_settings() | self._plant_settings()
+        return self._node("sim", "mujoco_sim_node.node", fast=self._options.fast, **settings)
+
+    def _hardware(self) -> list[Process]:
+        port = self._options.port or self._robot.bus.port
+        if not port:
+            raise InputError(
+                f"no port: give a serial device such as /dev/ttyACM0, or `{EMULATED}`, "
+                "or set bus.port in the robot file"
+            )
+        link = self._scratch / "port"
+        settings = self._backend_settings(*(("twin", "compare") if self._options.backend == "both" else ()))
+        settings |= {"port": link, "port_wait": _EMULATOR_START_S} if port == EMULATED else {"port": port}
+        driver = self._node("hardware", "servo_hw_interface.node", **settings)
+        return [driver, self._emulator(link)] if port == EMULATED else [driver]
+
+    def _emulator(self, link: Path) -> Process:
+        options = self._options
+        overrides = (*options.set, *options.emulator_set)
+        load_params(self._robot, options.params, parse_overrides(overrides))
+        flags = [
+            *(self._common | {"params": options.params, "link": link}).items(),
+            *(("set", x) for x in overrides),
+        ]
+        arguments = tuple(f"--{name}={value}" for name, value in flags if value is not None)
+        return Process("emulator", "servo_emulator", arguments)
+
+    def _twin(self) -> list[Process]:
+        Output(self._options.json_file)
+        settings = self._run | self._plant_settings() | {"wait_for": ("compare", *self._recorder)}
+        return [
+            self._node("twin", "mujoco_sim_node.twin_node", **settings),
+            self._node("compare", "replay_compare.compare_node", report=self._options.json_file),
+        ]
+
+    def _node(self, name: str, module: str, /, **parameters: Any) -> Process:
+        arguments = ["--ros-args"]
+        if self._options.namespace:
+            arguments += ["-r", f"__ns:=/{self._options.namespace.lstrip('/')}"]
+        for key, value in parameters.items():
+            if value is not None:
+                arguments += ["-p", f"{key}:={_as_yaml(value)}"]
+        return Process(name, module, tuple(arguments), reports=name == "compare")
+
+
+def _as_yaml(value: Any) -> str:
+    """Text is quoted, so that ROS does not take a file called `on` or `1e3` for anything else."""
+    if isinstance(value, tuple):
+        value = ",".join(map(str, value))
+    return json.dumps(str(value) if isinstance(value, Path) else value, ensure_ascii=False)
+
+
+def _new_bag(robot: Robot, options: RunOptions) -> Path:
+    backend = EMULATED if options.port == EMULATED and options.backend == "real" else options.backend
+    return Path("runs", f"{Path(robot.source).stem}_{backend}_{datetime.now():%Y%m%d_%H%M%S}")

@@ -1,0 +1,76 @@
+"""What can be asked of a run. Each field is both a flag of `servotwin run` and a launch argument."""
+
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, Field, model_validator
+
+from servotwin_core.robot import Base, Positive
+from servotwin_core.schema import Number, Section
+from servotwin_core.settings import Commas, Seed
+
+EMULATED = "emulated"
+
+_Path = Annotated[Path, AfterValidator(Path.expanduser)]
+
+
+class RunOptions(Section):
+    robot: str = "so101"
+    """A built-in robot's name, or a robot file."""
+    backend: Literal["sim", "real", "both"] = "sim"
+    """sim: MuJoCo. real: the servo bus. both: the bus, a simulated twin and their comparison."""
+    policy: str | None = None
+    """An ONNX file, or a built-in policy's name."""
+    motion: str | None = None
+    """In place of a policy: chirp, sine, steps, multisine, or a log whose targets to play."""
+    amplitude: Positive | None = None
+    """Of a test motion, in rad."""
+    frequency: Positive | None = None
+    """Of a test motion, in Hz."""
+    command: Commas[tuple[Number, Number, Number]] | None = None
+    """VX,VY,WZ for the policy, in m/s and rad/s."""
+    port: str | None = None
+    """The servo bus's serial port, or `emulated` to start the emulator."""
+    duration: Positive | None = None
+    """Seconds to run for, after the starting ramp. Without it, until Ctrl-C or the motion's end."""
+    bag: _Path | None = None
+    """The folder to record into. Without it, a new one under runs/."""
+    record: bool = True
+    """Whether to record a bag."""
+    json_file: _Path | None = None
+    """Where a `both` run writes its comparison as JSON; - is standard output."""
+    model: _Path | None = None
+    """An MJCF file, in place of the robot file's."""
+    base: Base | None = None
+    """fixed or free, in place of the robot file's simulation.base."""
+    params: _Path | None = None
+    """Servo parameters for the simulator, twin and emulator: a fit, or one of BAM's files."""
+    set: Commas[tuple[str, ...]] = ()
+    """Single servo parameters on top of those, as NAME=VALUE or JOINT.NAME=VALUE."""
+    emulator_set: Commas[tuple[str, ...]] = ()
+    """The same for the emulator alone, to make it differ from the twin."""
+    fast: bool = False
+    """Simulate in lockstep with the policy, as fast as possible and repeatably."""
+    viewer: bool = False
+    """Open MuJoCo's viewer on the simulator or twin."""
+    seed: Seed = 0
+    """Seeds everything random."""
+    namespace: Annotated[str, Field(pattern=r"^(/?[A-Za-z_]\w*(/[A-Za-z_]\w*)*)?$")] = ""
+    """A ROS namespace for every node and topic."""
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        conflicts = {
+            "give a policy or a motion, not both": self.policy and self.motion,
+            "fast needs the sim backend: servos keep real time": self.fast and self.backend != "sim",
+            "fast needs a policy or a motion to step with": self.fast and not (self.policy or self.motion),
+            "port needs the real or both backend": self.port and self.backend == "sim",
+            "viewer needs the sim or both backend": self.viewer and self.backend == "real",
+            "json needs the both backend, which compares": self.json_file and self.backend != "both",
+            "emulator_set needs the port `emulated`": self.emulator_set and self.port != EMULATED,
+            "amplitude and frequency need a motion": (self.amplitude or self.frequency) and not self.motion,
+            "a bag was named, but recording is off": self.bag and not self.record,
+        }
+        if found := [message for message, conflict in conflicts.items() if conflict]:
+            raise ValueError("; ".join(found))
+        return self

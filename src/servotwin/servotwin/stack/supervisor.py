@@ -1,0 +1,87 @@
+"""Starts a run's processes without launch_ros, and sees that all of them end."""
+
+import ctypes
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from servotwin.stack.description import Process, describe
+from servotwin.stack.options import RunOptions
+from servotwin_core.ros.environment import require_ros
+
+_PR_SET_PDEATHSIG = 1
+_STOP_S = 20.0
+"""How long a process has to end by itself."""
+
+
+class Outcome(NamedTuple):
+    status: int
+    interrupted: bool
+
+
+def run(options: RunOptions) -> Outcome:
+    """Run until a process ends or a signal arrives."""
+    with tempfile.TemporaryDirectory(prefix="servotwin-") as scratch:
+        processes = describe(options, Path(scratch))
+        require_ros()
+        children: dict[str, subprocess.Popen[bytes]] = {}
+        with _catching_signals() as signals:
+            try:
+                for process in processes:
+                    children[process.name] = _start(process)
+                while not signals and all(child.poll() is None for child in children.values()):
+                    time.sleep(0.02)
+            finally:
+                statuses = [_stop(name, child) for name, child in children.items()]
+        return Outcome(max(statuses), bool(signals))
+
+
+@contextmanager
+def _catching_signals() -> Iterator[list[int]]:
+    caught: list[int] = []
+    numbers = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+    before = [signal.signal(number, lambda number, _: caught.append(number)) for number in numbers]
+    try:
+        yield caught
+    finally:
+        for number, handler in zip(numbers, before, strict=True):
+            signal.signal(number, handler)
+
+
+def _start(process: Process) -> subprocess.Popen[bytes]:
+    # In its own session a child does not hear the terminal's Ctrl-C, so we choose the order of stopping.
+    # With -P, a file such as policy_node.py in the user's folder cannot stand in for one of ours.
+    return subprocess.Popen(
+        [sys.executable, "-P", "-m", process.module, *process.arguments],
+        stdin=subprocess.DEVNULL,
+        stdout=None if process.reports else subprocess.DEVNULL,
+        env={"OPENBLAS_NUM_THREADS": "1", **os.environ},
+        start_new_session=True,
+        preexec_fn=_end_with_parent if sys.platform == "linux" else None,
+    )
+
+
+def _end_with_parent() -> None:
+    """Even if we are killed outright, the robot must not go on."""
+    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)
+
+
+def _stop(name: str, child: subprocess.Popen[bytes]) -> int:
+    asked = child.poll() is None
+    child.terminate()
+    try:
+        status = child.wait(_STOP_S)
+    except subprocess.TimeoutExpired:
+        child.kill()
+        status = child.wait()
+    if status >= 0 or (asked and status == -signal.SIGTERM):
+        return status if status in (1, 2) else int(status > 0)
+    print(f"{name}: ended by {signal.Signals(-status).name}, so the run was stopped", file=sys.stderr)
+    return 1

@@ -1,0 +1,95 @@
+"""A colcon build, and the launch file under the real `ros2 launch`."""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from replay_compare import formats
+from running import background, environment
+from support import ROOT
+
+
+@pytest.fixture(scope="module")
+def sourced(tmp_path_factory):
+    """The start of a command line that runs the rest in a freshly built workspace."""
+    workspace = tmp_path_factory.mktemp("workspace")
+    checkout = workspace / "src" / "servotwin"
+    for part in ("src", "config", "launch"):
+        shutil.copytree(
+            ROOT / part, checkout / part, symlinks=True, ignore=shutil.ignore_patterns("__pycache__")
+        )
+    shutil.copy(ROOT / "pyproject.toml", checkout)
+    built = subprocess.run(
+        [Path(sys.executable).with_name("colcon"), "build"], cwd=workspace, capture_output=True, text=True
+    )
+    assert built.returncode == 0, built.stdout + built.stderr
+    shutil.rmtree(workspace / "src")
+    return ["bash", "-c", 'cd "$0" && . install/setup.bash && exec "$@"', workspace]
+
+
+def launch(sourced, *arguments):
+    return [
+        *sourced,
+        "ros2",
+        "launch",
+        "servotwin",
+        "servotwin.launch.py",
+        "robot:=pendulum_xl330",
+        *arguments,
+    ]
+
+
+def test_colcon_installs_the_launch_file_and_the_built_in_robots(sourced):
+    script = "from servotwin.builtin import robot_file; print(robot_file('so101'))"
+    found = subprocess.run(
+        [*sourced, sys.executable, "-c", script], capture_output=True, text=True, check=True
+    )
+    install = sourced[-1] / "install"
+    assert Path(found.stdout.strip()).is_relative_to(install)
+    assert (install / "servotwin/share/servotwin/launch/servotwin.launch.py").is_file()
+    assert list(install.glob("servotwin_core/**/loopback.xml"))
+
+
+@pytest.mark.full_ros
+@pytest.mark.parametrize("backend", ["sim", "real", "both"])
+def test_ros2_launch_runs_each_backend_to_the_end_of_its_duration(sourced, backend, tmp_path):
+    port = [] if backend == "sim" else ["port:=emulated"]
+    arguments = [f"backend:={backend}", "motion:=chirp", "duration:=3", f"bag:={tmp_path / 'bag'}", *port]
+    with background(launch(sourced, *arguments), tmp_path) as run:
+        assert run.finish() == 0, run.output
+        assert run.processes() == {}
+        assert "ERROR" not in run.output
+        assert ("delay" in run.output) == (backend == "both")
+    log = formats.load(tmp_path / "bag")
+    assert log.origin == ("sim" if backend == "sim" else "emulated")
+    assert log.positions.values.std() > 0.05
+
+
+@pytest.mark.full_ros
+@pytest.mark.parametrize("cause", ["ctrl-c", "a node dies"])
+def test_ros2_launch_stops_everything(sourced, cause, tmp_path):
+    arguments = ["backend:=both", "port:=emulated", "motion:=sine", f"bag:={tmp_path / 'bag'}"]
+    with background(launch(sourced, *arguments), tmp_path) as run:
+        run.wait_until_recording(tmp_path / "bag")
+        if cause == "ctrl-c":
+            os.killpg(run.process.pid, signal.SIGINT)
+        else:
+            os.kill(run.pid_of("policy_node"), signal.SIGKILL)
+        assert (run.finish() == 0) == (cause == "ctrl-c"), run.output
+        assert run.processes() == {}
+        assert "Traceback" not in run.output
+    assert len(formats.load_pair(tmp_path / "bag")[0].positions) > 10
+
+
+@pytest.mark.full_ros
+def test_ros2_launch_names_a_bad_argument(sourced):
+    done = subprocess.run(
+        launch(sourced, "backend:=robot"), capture_output=True, text=True, env=environment()
+    )
+    assert done.returncode != 0
+    assert "'sim', 'real' or 'both'" in done.stdout + done.stderr

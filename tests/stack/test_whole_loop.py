@@ -1,0 +1,86 @@
+"""Policy to backend to bag to table, through real ROS 2."""
+
+import hashlib
+
+import numpy as np
+import pytest
+from rosbags.highlevel import AnyReader
+
+from replay_compare import formats
+from running import report, servotwin
+from support import ROOT
+
+pytestmark = pytest.mark.ros
+
+
+def counts(bag):
+    with AnyReader([bag]) as reader:
+        return {name: topic.msgcount for name, topic in reader.topics.items()}
+
+
+@pytest.mark.parametrize("robot", ["pendulum_sts3215", "pendulum_xl330"])
+def test_two_emulated_runs_that_differ_by_35_ms_of_delay_compare_as_35(robot, tmp_path):
+    for name, delay in (("early", 0.005), ("late", 0.040)):
+        servotwin(
+            *("run", "--robot", robot, "--backend", "real", "--port", "emulated", "--motion", "chirp"),
+            *("--duration", 4, "--set", f"delay={delay}", "--bag", tmp_path / name),
+        )
+    result = report("compare", tmp_path / "early", tmp_path / "late")
+    assert result["joints"]["pendulum"]["delay_ms"] == pytest.approx(35, abs=5)
+    assert result["joints"]["pendulum"]["phase_deg"] > 0
+    assert any("emulated" in warning.lower() for warning in result["warnings"])
+
+
+def test_a_both_run_reports_what_its_bag_gives_later(tmp_path):
+    live = report(
+        *("run", "--robot", "so101", "--backend", "both", "--port", "emulated", "--policy", "so101_reach"),
+        *("--duration", 3, "--set", "delay=0.005", "--emulator-set", "elbow_flex.delay=0.045"),
+        *("--bag", tmp_path / "bag", "--namespace", "left/arm"),
+    )
+    stored = report("compare", tmp_path / "bag")
+    assert live["joints"]["elbow_flex"]["delay_ms"] == pytest.approx(40, abs=5)
+    assert live["joints"]["wrist_roll"]["delay_ms"] == pytest.approx(0, abs=5)
+    for name, joint in stored["joints"].items():
+        assert live["joints"][name]["delay_ms"] == pytest.approx(joint["delay_ms"], abs=0.5)
+    assert any("emulated" in warning.lower() for warning in live["warnings"])
+    found = counts(tmp_path / "bag")
+    assert found["/left/arm/twin/joint_states"] == found["/left/arm/joint_states"]
+
+
+def test_lockstep_records_every_period_and_repeats_bit_for_bit_from_a_seed(tmp_path):
+    logs = []
+    for name, seed in (("on", 1), ("1e3: 'é\" #", 1), ("other", 2)):
+        servotwin(
+            *("run", "--robot", "so101", "--policy", "so101_reach", "--fast", "--duration", 20),
+            *("--set", "encoder_noise=0.003", "--seed", seed, "--bag", name),
+            cwd=tmp_path,
+        )
+        logs.append(formats.load(tmp_path / name))
+    first, again, other = logs
+    assert first.targets.time == pytest.approx(np.arange(1100) * 0.02)
+    assert counts(tmp_path / "on")["/joint_commands"] == 1100
+    assert first.positions.values.tobytes() == again.positions.values.tobytes()
+    assert first.targets.values.tobytes() == again.targets.values.tobytes()
+    assert first.positions.values.tobytes() != other.positions.values.tobytes()
+    policy = ROOT / "config" / "policies" / "so101_reach.onnx"
+    assert first.run_info["policy"]["sha256"] == hashlib.sha256(policy.read_bytes()).hexdigest()
+    assert (first.origin, first.run_info["seed"]) == ("sim", 1)
+
+
+def test_a_logs_targets_play_to_their_end_inside_the_limits(tmp_path):
+    rows = "".join(f"{100 + k * 0.02},{k * 0.04},0\n" for k in range(100))
+    (tmp_path / "log.csv").write_text("time,pendulum.target,pendulum.position\n" + rows)
+    servotwin("run", "--robot", "pendulum_sts3215", "--motion", "log.csv", "--fast", cwd=tmp_path)
+    [bag] = (tmp_path / "runs").iterdir()
+    targets = formats.load(bag).targets
+    assert targets.values[np.searchsorted(targets.time, 1.999), 0] == pytest.approx(2.0, abs=0.041)
+    assert targets.values.max() == 3.1
+
+
+def test_the_demo_measures_the_delay_that_it_injects(tmp_path):
+    done = servotwin("demo", "--duration", 4, "--out", tmp_path, "--json", tmp_path / "demo.json")
+    assert "injected" in done.stdout
+    assert "emulated" in done.stdout.lower()
+    assert [formats.load(tmp_path / name).origin for name in ("sim", "emulated")] == ["sim", "emulated"]
+    for joint in report("compare", tmp_path / "sim", tmp_path / "emulated")["joints"].values():
+        assert 30 < joint["delay_ms"] < 55
