@@ -118,7 +118,7 @@ def _refine(pairs: Sequence[Pair], guess: float, since: float, sent: bool) -> Of
 
 
 def _difference(pairs: Sequence[Pair], offset: float, since: float) -> float:
-    """The RMS difference of the targets that jitter, holding and rounding cannot explain, over the motion's."""
+    """What jitter, holding and rounding cannot explain: RMS, as a share of the motion."""
     error = motion = 0.0
     for sim, real in pairs:
         probes = thin(np.arange(np.searchsorted(real.time, since + offset), len(real)), PROBES)
@@ -144,7 +144,7 @@ def _copied(pairs: Sequence[Pair], offset: float) -> bool:
 
 
 def _longest(matches: Sequence[_Match], starts: float, period: float) -> _Match:
-    """Of matches as good as the best, the longest; of those, the one that starts both logs most nearly together."""
+    """Of matches as good as the best, the longest; of those, the nearest to starting together."""
     least = min(match.offset.scatter for match in matches)
     good = [match for match in matches if match.offset.scatter <= 3 * least + _SCATTER_FLOOR_S]
     most = max(match.overlap for match in good)

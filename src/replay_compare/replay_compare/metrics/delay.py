@@ -67,7 +67,7 @@ def _search(sim: Track, real: Track) -> float:
     equal = value <= 1.5 * least + rise / 2 + 1e-7
     if not equal.any():
         raise Unsupported(f"the best match is at the edge of the {reach * 1e3:.0f} ms searched")
-    # Ripples on one peak are not rival peaks: keep to the best of those not parted from the nearest by a valley.
+    # Ripples on one peak are not rivals: take the best that no valley parts from the nearest.
     nearest = index[equal][np.abs(index[equal] + lags[0]).argmin()]
     valleys = np.cumsum(mismatch > (least + most) / 2)
     same_peak = valleys[np.rint(index).astype(np.intp)] == valleys[round(nearest)]
@@ -75,7 +75,7 @@ def _search(sim: Track, real: Track) -> float:
 
 
 def _slope(curve: Track, time: Floats) -> Floats:
-    """A central difference over whole sample periods, which shares no rounding error with `curve.at(time)`."""
+    """A central difference over whole periods, which shares no rounding error with `curve.at(time)`."""
     enough = min(_SLOPE_RAD, float(np.ptp(curve.values)) / 4)
     for periods in (1, 2, 4, 8, 16, 32):
         reach = periods * curve.period

@@ -33,7 +33,7 @@ class JointFigures:
 
 
 def measure(sim: Track, real: Track, clock_doubt: float | None) -> JointFigures:
-    """`clock_doubt` is the alignment's 95 % half-width in seconds, or None if the logs could not be aligned."""
+    """`clock_doubt` is the alignment's 95 % half-width in seconds, or None if there is no alignment."""
     expected, seen = _paired(sim, real, 0.0)
     if not len(seen):
         return JointFigures(note="the logs have no positions of this joint at the same time")

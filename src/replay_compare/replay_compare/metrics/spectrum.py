@@ -31,7 +31,7 @@ class ResponsePoint:
 
 @dataclass(frozen=True)
 class Spectrum:
-    """Both joints on one even grid, with the delay taken out so that a window sees the same motion in each."""
+    """Both joints on one even grid, less the delay, so that a window sees the same motion in each."""
 
     time: Floats
     """s from the first point."""
@@ -112,7 +112,7 @@ class Spectrum:
 
 
 def _fit(time: Floats, weight: Floats, frequency: float, *signals: Floats) -> list[tuple[complex, float]]:
-    """For each signal, the best sine beside a constant: its complex amplitude, and its share of the variance."""
+    """Each signal's best sine beside a constant: complex amplitude, and share of the variance."""
     angle = 2 * np.pi * frequency * time
     rows = np.array([np.cos(angle), -np.sin(angle), *signals])
     rows -= (rows @ weight)[:, None] / max(weight.sum(), 1e-30)

@@ -58,7 +58,13 @@ class Targets(Track):
     @cached_property
     def curve(self) -> Track:
         """The samples that lie on the motion's curve: a repeat of a held command does not."""
-        return Track(self.time[self.changes], self.values[self.changes]) if self.stepwise else self
+        if not self.stepwise:
+            return self
+        time = self.time[self.changes]
+        if len(time) > 2 and np.ptp(np.quantile(np.diff(time), [0.15, 0.85])) > 0.75 * self.period:
+            # Off the commands' beat, a log sees each one half a sample late on average.
+            time = (time + self.time[self.changes - 1]) / 2
+        return Track(time, self.values[self.changes])
 
     @cached_property
     def jumps(self) -> Bools:
