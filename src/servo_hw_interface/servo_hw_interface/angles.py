@@ -18,8 +18,8 @@ class Angles:
     """`angle = sign * (tick - 2048) * TICK_RAD + offset`, for every joint of a robot at once."""
 
     def __init__(self, robot: Robot) -> None:
-        self._sign = np.array([float(joint.sign) for joint in robot.joints.values()])
-        self._offset = np.array([joint.offset for joint in robot.joints.values()])
+        self._sign: Floats = np.array([float(joint.sign) for joint in robot.joints.values()])
+        self._offset: Floats = np.array([joint.offset for joint in robot.joints.values()])
         ends = np.sort([self._exact(robot.lower), self._exact(robot.upper)], axis=0)
         # Rounded inwards, so that no tick between them is outside the limits.
         self.lowest: Ticks = np.ceil(ends[0]).astype(np.int64)

@@ -72,6 +72,5 @@ class Sampler:
         elapsed = time.monotonic() - self._failing_since
         self.lasting = self._failures >= _LASTING_READS and elapsed >= _LASTING_S
         if self.lasting:
-            raise ServotwinError(
-                f"{self._servos.explain(error)}, and no reading for {elapsed:.1f} s. Check the power and cables"
-            )
+            cause = self._servos.explain(error)
+            raise ServotwinError(f"{cause}, and no reading for {elapsed:.1f} s. Check the power and cables")

@@ -1,0 +1,84 @@
+"""What crosses the wire, against the packets in Feetech's protocol manual and the ROBOTIS e-Manual."""
+
+import pytest
+
+from hardware.scripted import Line
+from servo_hw_interface.bus import Bus
+from servo_hw_interface.registers import Block, Register
+from servo_hw_interface.sts3215 import Sts3215
+from servo_hw_interface.xl330 import Xl330
+
+
+def exchange(family, call, request, reply=""):
+    heard = bytearray()
+
+    def respond(data):
+        heard.extend(data)
+        return bytes.fromhex(reply) if heard == bytes.fromhex(request) else b""
+
+    line = Line(respond)
+    bus = Bus(line.port, 1_000_000, family.controller, timeout_s=5)
+    try:
+        result = call(bus)
+    finally:
+        line.unplug()
+        bus.close()
+    assert heard.hex(" ").upper() == request
+    return result
+
+
+def read(family, ids, names, request, reply):
+    block = Block(*(family.registers[name] for name in names))
+    replies = exchange(family, lambda bus: bus.read(ids, block), request, reply)
+    return [[each.values[name] for name in names] for each in replies]
+
+
+def test_feetech_sync_read_matches_the_manual():
+    request = "FF FF FE 06 82 38 08 01 02 36"
+    reply = "FF FF 01 0A 00 00 08 00 00 00 00 79 1E 55  FF FF 02 0A 00 FF 07 00 00 00 00 77 23 53"
+    names = ["position", "velocity", "voltage", "temperature"]
+    assert read(Sts3215(), [1, 2], names, request, reply) == [[2048, 0, 121, 30], [2047, 0, 119, 35]]
+
+
+def test_feetech_sync_write_matches_the_manual():
+    request = "FF FF FE 20 83 2A 06 " + "".join(f"0{n} 00 08 00 00 E8 03 " for n in (1, 2, 3, 4)) + "58"
+    # The manual writes the goal, its time and the speed cap at once.
+    goal, cap = Sts3215.registers["goal_position"], Sts3215.registers["speed_cap"]
+    span = Register("span", goal.address, Block(goal, cap).size)
+    values = dict.fromkeys([1, 2, 3, 4], 2048 | 1000 << 8 * (cap.address - goal.address))
+    exchange(Sts3215(), lambda bus: bus.write(span, values), request)
+
+
+def test_dynamixel_sync_read_matches_the_manual():
+    request = "FF FF FD 00 FE 09 00 82 84 00 04 00 01 02 CE FA"
+    reply = "FF FF FD 00 01 08 00 55 00 A6 00 00 00 8C C0  FF FF FD 00 02 08 00 55 00 1F 08 00 00 BA BE"
+    assert read(Xl330(), [1, 2], ["position"], request, reply) == [[166], [2079]]
+
+
+def test_dynamixel_sync_write_matches_the_manual():
+    request = "FF FF FD 00 FE 11 00 83 74 00 04 00 01 96 00 00 00 02 AA 00 00 00 82 87"
+    exchange(Xl330(), lambda bus: bus.write(Xl330.registers["goal_position"], {1: 150, 2: 170}), request)
+
+
+@pytest.mark.parametrize(
+    ("family", "name", "value", "data"),
+    [
+        (Sts3215, "position", 1304, "18 05"),
+        (Sts3215, "position", -1, "01 80"),
+        (Sts3215, "velocity", -300, "2C 81"),
+        (Sts3215, "load", -1000, "E8 07"),
+        (Sts3215, "homing_offset", -2047, "FF 0F"),
+        (Xl330, "velocity", -1, "FF FF FF FF"),
+        (Xl330, "position", -4097, "FF EF FF FF"),
+        (Xl330, "bus_watchdog", -1, "FF"),
+    ],
+)
+def test_each_family_has_its_own_way_with_negative_numbers(family, name, value, data):
+    assert family.registers[name].encode(value) == bytes.fromhex(data)
+    assert family.registers[name].decode(bytes.fromhex(data)) == value
+
+
+@pytest.mark.parametrize(("name", "value"), [("goal_position", 32768), ("p_gain", 256), ("p_gain", -1)])
+def test_a_value_that_does_not_fit_is_never_wrapped(name, value):
+    with pytest.raises(OverflowError):
+        Sts3215.registers[name].encode(value)
