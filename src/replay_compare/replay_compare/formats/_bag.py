@@ -26,7 +26,7 @@ _MAX_STAMP_S = 2**31 - 1
 def recognises(path: Path) -> bool:
     if path.is_dir():
         return (path / "metadata.yaml").is_file() or any(path.glob("*.mcap"))
-    return path.suffix.lower() == ".mcap" or is_mcap(path)
+    return path.suffix.lower() == ".mcap" or path.name == "metadata.yaml" or is_mcap(path)
 
 
 def read(path: Path, robot: Robot | None) -> Log:
@@ -48,6 +48,7 @@ class _Bag:
     """The topics of ours that a bag holds, under any namespace."""
 
     def __init__(self, path: Path) -> None:
+        path = path.parent if path.name == "metadata.yaml" else path
         # By length first, so that NAME_10 follows NAME_9.
         files = sorted(path.glob("*.mcap"), key=lambda f: (len(f.name), f)) if path.is_dir() else [path]
         if not files:

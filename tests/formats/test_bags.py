@@ -1,0 +1,240 @@
+import json
+import signal
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from rosbags.highlevel import AnyReader
+from rosbags.typesys import Stores, get_typestore
+from ruamel.yaml import YAML
+
+from replay_compare import formats
+from replay_compare.formats.bag_writer import BagWriter
+from servotwin_core.errors import InputError
+from support import SHARED
+
+STORE = get_typestore(Stores.ROS2_JAZZY)
+JOINT_STATE, STRING = "sensor_msgs/msg/JointState", "std_msgs/msg/String"
+RECEIVED_NS = 1_700_000_000 * 10**9
+
+
+def state(time, positions, velocities=(), frame="", little_endian=True):
+    stamp = STORE.types["builtin_interfaces/msg/Time"](*divmod(round(time * 1e9), 10**9))
+    message = STORE.types[JOINT_STATE](
+        STORE.types["std_msgs/msg/Header"](stamp, frame),
+        list(positions),
+        np.array(list(positions.values()), dtype=float),
+        np.array(velocities, dtype=float),
+        np.empty(0),
+    )
+    return bytes(STORE.serialize_cdr(message, JOINT_STATE, little_endian=little_endian))
+
+
+def text(data):
+    return bytes(STORE.serialize_cdr(STORE.types[STRING](data), STRING))
+
+
+def run(space="/", backend="real", level=0.0, samples=5):
+    return {
+        f"{space}run_info": [text(json.dumps({"format_version": 1, "backend": backend, "seed": 3}))],
+        f"{space}joint_commands": [state(i / 50, {"a": 2.0}) for i in range(samples)],
+        f"{space}joint_commands_applied": [state(i / 50, {"a": 1.0}) for i in range(samples)],
+        f"{space}joint_states": [state(i / 50, {"a": level + i / 1e4}, [0.5]) for i in range(samples)],
+    }
+
+
+def record(path, topics):
+    with BagWriter(path) as bag:
+        for topic in topics:
+            latched = topic.endswith("run_info")
+            bag.add_topic(topic, STRING if latched else JOINT_STATE, latched)
+        for index in range(max(map(len, topics.values()))):
+            for topic, messages in topics.items():
+                if index < len(messages):
+                    bag.write(topic, messages[index], RECEIVED_NS + index * 10**8)
+    return path
+
+
+def test_rosbags_reads_what_is_written(tmp_path):
+    topics = run()
+    with AnyReader([record(tmp_path / "a" / "walk", topics)]) as reader:
+        found = {topic: [] for topic in topics}
+        for connection, _, raw in reader.messages():
+            found[connection.topic].append(bytes(raw))
+        last = reader.deserialize(raw, connection.msgtype)
+        qos = {each.topic: each.ext.offered_qos_profiles[0] for each in reader.connections}
+        assert (reader.start_time, reader.message_count) == (RECEIVED_NS, 16)
+    assert found == topics
+    assert last.name == ["a"]
+    assert qos["/run_info"].durability.name == "TRANSIENT_LOCAL"
+    assert (qos["/joint_states"].durability.name, qos["/joint_states"].reliability.name) == (
+        "VOLATILE",
+        "RELIABLE",
+    )
+
+
+@pytest.mark.shared
+def test_metadata_has_the_keys_and_type_hash_of_a_bag_from_jazzy(tmp_path):
+    def keys(node):
+        if isinstance(node, list):
+            return keys(node[-1])
+        return {key: keys(value) for key, value in node.items()} if isinstance(node, dict) else type(node)
+
+    ours, theirs = (
+        YAML(typ="safe").load(bag / "metadata.yaml")["rosbag2_bagfile_information"]
+        for bag in (record(tmp_path / "b", run()), SHARED / "rosbag2" / "abitobot" / "rosbag")
+    )
+    assert keys(ours) == keys(theirs)
+    assert ours["version"] == theirs["version"]
+    states = (ours["topics_with_message_count"][-1], theirs["topics_with_message_count"][0])
+    assert len({topic["topic_metadata"]["type_description_hash"] for topic in states}) == 1
+
+
+def test_the_writer_refuses_an_existing_bag(tmp_path):
+    with pytest.raises(InputError, match="already exists"):
+        BagWriter(record(tmp_path / "b", run()))
+
+
+def test_a_killed_writer_loses_nothing_that_was_flushed(tmp_path):
+    messages = [state(i / 50, {"a": i / 10}) for i in range(7)]
+    code = f"""
+import os, pathlib
+from replay_compare.formats.bag_writer import BagWriter
+bag = BagWriter(pathlib.Path({str(tmp_path)!r}))
+for topic in "/joint_states", "/joint_commands_applied":
+    bag.add_topic(topic, {JOINT_STATE!r})
+    for raw in {messages!r}:
+        bag.write(topic, raw, 0)
+bag.flush()
+os.kill(os.getpid(), 9)
+"""
+    assert subprocess.run([sys.executable, "-c", code]).returncode == -signal.SIGKILL
+    log = formats.load(tmp_path)
+    assert len(log.positions) == len(log.targets) == 7
+    assert "cut short" in log.warnings[0]
+
+
+@pytest.mark.parametrize("space", ["/", "/robots/left/", "/twin/"])
+@pytest.mark.parametrize("inside", ["", "b_0.mcap", "metadata.yaml"])
+def test_a_run_is_read_by_header_stamp_under_any_namespace(tmp_path, space, inside):
+    log = formats.load(record(tmp_path / "b", run(space, "emulated")) / inside)
+    assert (log.joints, log.origin, log.run_info["seed"], log.warnings) == (("a",), "emulated", 3, ())
+    assert_allclose(log.positions.time, [0, 0.02, 0.04, 0.06, 0.08])
+    assert_allclose(log.positions.values[:, 0], [0, 1e-4, 2e-4, 3e-4, 4e-4])
+    assert (log.targets.values == 1).all() and (log.velocities.values == 0.5).all()
+
+
+def test_without_applied_targets_the_commands_are_used(tmp_path):
+    log = formats.load(record(tmp_path / "b", run() | {"/joint_commands_applied": []}))
+    assert (log.targets.values == 2).all()
+    assert "before the safety gate" in log.warnings[0]
+
+
+def test_without_stamps_every_topic_is_timed_by_reception(tmp_path):
+    log = formats.load(record(tmp_path / "b", run() | {"/joint_commands_applied": [state(0, {"a": 1})] * 5}))
+    assert log.positions.time[0] == log.targets.time[0] == RECEIVED_NS / 1e9
+    assert "no header stamps" in log.warnings[0]
+
+
+def test_a_both_bag_is_a_pair_and_loads_as_its_hardware(tmp_path):
+    bag = record(tmp_path / "b", run("/r/twin/", "sim", level=1) | run("/r/", "real", level=2))
+    logs = (*formats.load_pair(bag), formats.load(bag))
+    assert [(log.origin, log.positions.values[0, 0]) for log in logs] == [
+        ("sim", 1),
+        ("real", 2),
+        ("real", 2),
+    ]
+
+
+def test_one_run_is_not_a_pair(tmp_path):
+    (tmp_path / "log.csv").write_text("time,a.target,a.position\n0,0,0\n")
+    for path in (record(tmp_path / "b", run()), tmp_path / "log.csv"):
+        with pytest.raises(InputError, match="two logs are needed"):
+            formats.load_pair(path)
+
+
+@pytest.mark.parametrize(
+    ("topics", "cause"),
+    [
+        (run("/a/") | run("/b/"), "several robots, under /a/, /b/"),
+        (run("/twin/", "sim") | run() | {"/joint_states": []}, "no readable .* joint_states; its topics"),
+        ({"/joint_states": run()["/joint_states"]}, "joint_commands; its topics are /joint_states"),
+        (run() | {"/run_info": [text('{"format_version": 2}')]}, "format_version 2"),
+        (run() | {"/run_info": [text('{"format_version": 1, "backend": "x"}')]}, "backend: should be"),
+        (run() | {"/joint_states": [state(0, {f"j{i}": 0 for i in range(254)})]}, "limit of 253 joints"),
+    ],
+)
+def test_an_unusable_bag_is_refused_with_the_cause(tmp_path, topics, cause):
+    with pytest.raises(InputError, match=cause):
+        formats.load(record(tmp_path / "b", topics))
+
+
+def test_unreadable_messages_are_dropped_and_reported(tmp_path):
+    topics = run() | {"/run_info": [text("{")]}
+    topics["/joint_states"][1:4] = [b"", topics["/joint_states"][2][:30], state(0.06, {"a": 0}, [1, 2])]
+    log = formats.load(record(tmp_path / "b", topics))
+    assert (log.positions.time.tolist(), log.origin) == ([0, 0.08], None)
+    assert "3 unreadable messages of /joint_states" in log.warnings[0]
+    assert "run_info is unreadable" in log.warnings[1]
+
+
+def test_padding_and_stray_bytes_after_a_message_are_ignored(tmp_path):
+    topics = run()
+    # The empty frame_id ends at byte 17, and the next field starts at 20.
+    topics["/joint_states"] = [
+        raw[:17] + bytes([i] * 3) + raw[20:] + b"\xff" * 4 for i, raw in enumerate(topics["/joint_states"])
+    ]
+    log = formats.load(record(tmp_path / "b", topics))
+    assert (len(log.positions), log.warnings) == (5, ())
+
+
+def test_a_bag_cut_or_damaged_anywhere_gives_a_true_beginning(tmp_path):
+    whole = (record(tmp_path / "b", run(samples=4200)) / "b_0.mcap").read_bytes()
+    assert_allclose(formats.load(tmp_path / "b").positions.values[:, 0], np.arange(4200) / 1e4)
+    for place in np.random.default_rng(0).integers(60_000, 300_000, 6):
+        for content in (whole[:place], whole[:place] + b"\xff" * 30_000 + whole[place + 30_000 :]):
+            (tmp_path / "cut.mcap").write_bytes(content)
+            log = formats.load(tmp_path / "cut.mcap")
+            assert len(log.positions) > 4200 * (place - 50_000) / len(whole)
+            assert_allclose(log.positions.values[:, 0], np.arange(len(log.positions)) / 1e4)
+            assert "cut short or damaged" in log.warnings[0]
+
+
+@given(
+    st.lists(
+        st.tuples(
+            st.dictionaries(st.sampled_from(["a", "b", "knee", "épaule"]), st.floats(-3, 3), min_size=1),
+            st.text("abc", max_size=9),
+            st.booleans(),
+        ),
+        min_size=1,
+        max_size=40,
+    )
+)
+def test_joints_are_matched_by_name_whatever_each_messages_layout(tmp_path_factory, messages):
+    raws = [
+        state(1 + i / 50, joints, (), frame, little) for i, (joints, frame, little) in enumerate(messages)
+    ]
+    log = formats.load(record(tmp_path_factory.mktemp("b"), {"/joint_states": raws, "/joint_commands": raws}))
+    expected = [[joints.get(name, np.nan) for name in log.joints] for joints, _, _ in messages]
+    assert set(log.joints) == {name for joints, _, _ in messages for name in joints}
+    assert_array_equal(log.positions.values, expected)
+
+
+def test_a_topic_with_very_many_layouts_is_read_in_full(tmp_path):
+    raws = [state(i / 50, {f"j{i:02}": i / 50}) for i in range(40)]
+    log = formats.load(record(tmp_path / "b", {"/joint_states": raws, "/joint_commands": raws}))
+    assert_array_equal(np.diag(log.positions.values), np.arange(40) / 50)
+
+
+@pytest.mark.shared
+def test_other_peoples_bags_give_a_message_and_never_an_empty_log():
+    bags = [path.parent for path in (SHARED / "rosbag2").rglob("metadata.yaml")]
+    assert len(bags) > 10
+    for bag in bags:
+        with pytest.raises(InputError, match=r"its topics are \S|has no \.mcap file"):
+            formats.load(bag)
