@@ -5,6 +5,7 @@ Addresses and units in these tests are the vendors', typed in: nothing is taken 
 
 import math
 import struct
+import time
 
 from dynamixel_sdk import PacketHandler
 
@@ -38,6 +39,13 @@ def arm(servo, ticks=None, voltage=None):
         for servo_id, tick in wanted.items()
     ]
     return changed(builtin("so101"), joints, supply={"voltage": voltage or (5 if servo == "xl330" else 12)})
+
+
+def eventually(condition):
+    deadline = time.monotonic() + 20
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
 
 
 class Host:

@@ -2,11 +2,12 @@
 
 import fcntl
 import os
+import select
 import signal
 import subprocess
 import sys
 import termios
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import pytest
@@ -18,8 +19,7 @@ from servo_emulator.terminal import Terminal
 from servotwin_core.errors import InputError
 from support import robot_file
 
-from .hosts import pendulum
-from .test_vendor_sdks import eventually
+from .hosts import eventually, pendulum
 
 PING, PONG = bytes.fromhex("FF FF 01 02 01 FB"), bytes.fromhex("FF FF 01 02 00 FC")
 
@@ -53,16 +53,23 @@ def test_the_plant_keeps_moving_while_no_client_is_connected():
             assert answers(port)
 
 
-def test_an_exclusive_hold_lasts_only_as_long_as_its_client():
-    terminal = Terminal(1_000_000)
-    for held in (True, False):
-        with client(terminal.path) as port:
-            if held:
-                fcntl.ioctl(port, termios.TIOCEXCL)
-                terminal.drop_stale_lock()
-            assert any(fcntl.ioctl(port, 0x80045440, bytes(4))) == held  # TIOCGEXCL
-        terminal.drop_stale_lock()
-    terminal.close()
+def test_an_exclusive_hold_and_unread_replies_last_only_as_long_as_their_client():
+    def state(port):
+        exclusive = any(fcntl.ioctl(port, 0x80045440, bytes(4)))  # TIOCGEXCL
+        return exclusive, bool(select.select([port], [], [], 0)[0])
+
+    with closing(Terminal(1_000_000)) as terminal:
+        first = os.open(terminal.path, os.O_RDWR | os.O_NOCTTY)
+        fcntl.ioctl(first, termios.TIOCEXCL)
+        terminal.write(PONG)
+        eventually(lambda: state(first) == (True, True))
+        terminal.tidy()
+        assert state(first) == (True, True)
+        os.close(first)
+        terminal.tidy()
+        second = os.open(terminal.path, os.O_RDWR | os.O_NOCTTY)
+        assert state(second) == (False, False)
+        os.close(second)
 
 
 def test_after_a_signal_it_serves_until_the_client_has_gone(tmp_path):

@@ -80,6 +80,9 @@ def test_pwm_mode_holds_the_duty(host):
     host.wait(0.2)
     assert host.read(60, 2, sign_bit=10) == pytest.approx(200, abs=7)
     assert host.angle < -0.02
+    host.write(44, 300, 2)
+    host.wait(0.05)
+    assert host.read(60, 2, sign_bit=10) == -300
 
 
 def test_step_mode_adds_goals_up(host):

@@ -9,7 +9,7 @@ import scservo_sdk as scs
 
 from servo_emulator.server import Emulator
 
-from .hosts import arm, pendulum
+from .hosts import DynamixelHost, arm, eventually, pendulum
 
 OK = (0, 0)
 
@@ -30,13 +30,6 @@ def connected(sdk, robot):
             yield port
         finally:
             port.closePort()
-
-
-def eventually(condition):
-    deadline = time.monotonic() + 20
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
 
 
 def test_feetech_sdk_moves_a_servo():
@@ -111,10 +104,13 @@ def test_dynamixel_sdk_group_calls(fast):
 
 
 def test_dynamixel_sdk_agrees_on_stuffing_in_both_directions():
+    """The SDK's `txPacket` throws away what its `addStuffing` returns, so the request is sent by hand."""
     sdk = dxl.PacketHandler(2.0)
     awkward = [0xFF, 0xFF, 0xFD, 0x00, 0xFF, 0xFF, 0xFF, 0xFD, 0xFD, 0x01]
     with connected(dxl, pendulum("xl330")) as port:
-        assert sdk.writeTxRx(port, 1, 208, len(awkward), awkward) == OK
+        stuffed = sdk.addStuffing(list(DynamixelHost.packet(254, 3, bytes([208, 0, *awkward]))))[8:-2]
+        assert len(stuffed) == 2 + len(awkward) + 2
+        port.writePort(DynamixelHost.packet(254, 3, bytes(stuffed)))
         assert [sdk.read1ByteTxRx(port, 1, 208 + at)[0] for at in range(len(awkward))] == awkward
         assert sdk.readTxRx(port, 1, 208, len(awkward)) == (awkward, *OK)
 

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import get_args
 
 from mujoco_sim_node.params import Params, load_params, parse_overrides
-from servo_emulator.server import Emulator
 from servotwin_core.errors import InputError, ServotwinError
 from servotwin_core.robot import Base, Robot, load_robot
 
@@ -23,6 +22,8 @@ def serve(robot: Robot, params: Params | None, *, seed: int = 0, link: Path | No
 
     `link` is a symbolic link to the port, which exists from before the path is printed until the end.
     """
+    from servo_emulator.server import Emulator  # MuJoCo and Numba are slow to load; bad input need not wait.
+
     with ExitStack() as stack:
         emulator = stack.enter_context(Emulator(robot, params, seed=seed))
         for number in _SIGNALS:

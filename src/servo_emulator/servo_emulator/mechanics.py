@@ -1,6 +1,7 @@
 """The plant as the servos' firmware sees it: ticks at each output shaft, on the bus's clock."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -50,6 +51,7 @@ class Mechanics:
         self._plant = plant
         self._sign = np.array([joint.sign for joint in robot.joints.values()])
         self._offset = np.array([joint.offset for joint in robot.joints.values()])
+        self._delays = [plant.params[name].delay for name in robot.names]
         self._torque = np.zeros(len(robot.joints), dtype=np.bool_)
         self._goals: dict[int, float] = {}
         self._controls: dict[int, Control] = {}
@@ -57,7 +59,7 @@ class Mechanics:
         self._epoch: float | None = None
         self.now = 0.0
         """The bus's clock, in seconds since power-on."""
-        plant.set_torque(self._torque.copy())
+        plant.set_torque(self._torque)
 
     @property
     def released(self) -> bool:
@@ -66,7 +68,8 @@ class Mechanics:
     def advance_to(self, now: float) -> None:
         if now <= self.now:
             return
-        self._commit()
+        self._command(self._goals)
+        self._goals.clear()
         self.now = now
         if self._epoch is not None:
             self._plant.advance_to(now - self._epoch)
@@ -83,16 +86,8 @@ class Mechanics:
         return self._samples[index]
 
     def set_goal(self, index: int, tick: float) -> None:
-        """Takes effect now. The goals of one instant reach the plant as one command, when time moves on."""
+        """The goals of one instant reach the plant as one command. Without torque, a goal is dropped."""
         self._goals[index] = tick
-
-    def _commit(self) -> None:
-        if self._goals and self._epoch is not None:
-            ticks = np.full(len(self._sign), np.nan)
-            ticks[list(self._goals)] = list(self._goals.values())
-            self._goals.clear()
-            angles = self._sign * (ticks - CENTRE) * TICK_RAD + self._offset
-            self._plant.command(angles, at=self.now - self._epoch)
 
     def set_torque(self, index: int, on: bool) -> None:
         if on == self._torque[index]:
@@ -100,7 +95,18 @@ class Mechanics:
         if self._epoch is None:
             self._epoch = self.now - self._plant.time
         self._torque[index] = on
-        self._plant.set_torque(self._torque.copy())
+        self._plant.set_torque(self._torque)
+        if on:
+            self.halt(index)
+
+    def halt(self, index: int) -> None:
+        """Drop the goal now. Otherwise the plant would follow it until the next had served its delay."""
+        self._command({index: self.sample(index).tick}, ago=self._delays[index])
+
+    def restart(self, index: int) -> None:
+        """Bring the internal target back to the shaft, as the plant does when torque comes on."""
+        self._plant.set_torque(self._torque & (np.arange(len(self._torque)) != index))
+        self._plant.set_torque(self._torque)
 
     def set_control(self, index: int, control: Control) -> None:
         if control == self._controls.get(index):
@@ -116,3 +122,10 @@ class Mechanics:
             max_acceleration=control.max_acceleration * TICK_RAD,
             dead_band=control.dead_band * TICK_RAD,
         )
+
+    def _command(self, goals: Mapping[int, float], ago: float = 0.0) -> None:
+        if powered := {index: tick for index, tick in goals.items() if self._torque[index]}:
+            ticks = np.full(len(self._sign), np.nan)
+            ticks[list(powered)] = list(powered.values())
+            angles = self._sign * (ticks - CENTRE) * TICK_RAD + self._offset
+            self._plant.command(angles, at=self._plant.time - ago)

@@ -7,6 +7,7 @@ import time
 from collections import deque
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from itertools import takewhile
 from typing import Self
 
 from mujoco_sim_node.params import Params
@@ -68,36 +69,41 @@ class Emulator:
     def _serve(self) -> None:
         self._power_on = time.monotonic()
         while time.monotonic() < self._stop_at:
-            now = self._clock()
-            if self._outbox:
-                self._deliver(now)
-            elif now < self.bus.free_at:
-                time.sleep(min(self.bus.free_at - now, _PHYSICS_S))
+            if self._outbox or self._clock() < self.bus.free_at:
+                self._transmit()
             elif not self._listen() and self._stop_at < math.inf and not self._terminal.has_client():
-                return
+                break
+        self._receive()  # A client's last words, such as torque off, still count.
 
     def _clock(self) -> float:
         return time.monotonic() - self._power_on
 
     def _listen(self) -> bool:
         """Sleep until the client sends something, which gives True, or until the plant is due to move."""
-        bus, terminal = self.bus, self._terminal
-        ready = select.select([terminal, self._stop], [], [], _PHYSICS_S if bus.released else _IDLE_S)[0]
-        now = self._clock()
-        if terminal in ready:
-            self._outbox.extend(bus.receive(terminal.read(), now, terminal.baud_rate))
+        line = self._terminal.fileno()
+        ready, _, _ = select.select([line, self._stop], [], [], _PHYSICS_S if self.bus.released else _IDLE_S)
+        if line in ready:
+            self._receive()
             return True
         if ready:
             os.eventfd_read(self._stop)
-        bus.advance_to(now)
-        if now - bus.free_at > _IDLE_S:
-            terminal.drop_stale_lock()
+        self.bus.advance_to(self._clock())
+        if self._clock() - self.bus.free_at > _IDLE_S:
+            self._terminal.tidy()
         return False
 
-    def _deliver(self, now: float) -> None:
-        batch = [self._outbox.popleft()]
-        while self._outbox and self._outbox[0].time <= max(now, batch[0].time + _BATCH_S):
-            batch.append(self._outbox.popleft())
-        if batch[-1].time > now:
-            time.sleep(batch[-1].time - now)
-        self._terminal.write(b"".join(reply.data for reply in batch))
+    def _receive(self) -> None:
+        self._outbox.extend(self.bus.receive(self._terminal.read(), self._clock(), self._terminal.baud_rate))
+
+    def _transmit(self) -> None:
+        """Sleep until the next replies have crossed the wire, or until it is free, and hand them over."""
+        now = self._clock()
+        horizon = max(now, self._outbox[0].time + _BATCH_S) if self._outbox else now
+        batch = list(takewhile(lambda reply: reply.time <= horizon, self._outbox))
+        wait = (batch[-1].time if batch else self.bus.free_at) - now
+        if wait > 0:
+            time.sleep(min(wait, _PHYSICS_S))
+        if wait > _PHYSICS_S:
+            self.bus.advance_to(self._clock())
+        elif batch:
+            self._terminal.write(b"".join(self._outbox.popleft().data for _ in batch))

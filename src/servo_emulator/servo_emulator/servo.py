@@ -16,6 +16,8 @@ _TURNAROUND_S = 20e-6
 """A choice: neither vendor says how long a servo needs before it answers."""
 _FAR = 10_000 * TURN
 """Ticks to a goal that a turning shaft does not reach."""
+_SATURATING_GAIN = 100_000
+"""A P gain at which one tick of error asks for more than full duty."""
 
 
 class Servo(ABC):
@@ -91,8 +93,10 @@ class Servo(ABC):
         if speed:
             self._seek(math.copysign(_FAR, speed), replace(control, max_speed=abs(speed)))
         else:
+            self._mechanics.halt(self._index)
             self._seek(self._sample.tick, replace(control, max_speed=math.inf, max_acceleration=math.inf))
 
     def _push(self, duty: float, max_pwm: float) -> None:
         """Hold the PWM at `duty`, by saturating the position loop."""
-        self._seek(math.copysign(_FAR, duty), Control(p=1, max_pwm=min(abs(duty), max_pwm)))
+        self._mechanics.restart(self._index)
+        self._seek(math.copysign(_FAR, duty), Control(p=_SATURATING_GAIN, max_pwm=min(abs(duty), max_pwm)))

@@ -60,10 +60,11 @@ class Terminal:
             fcntl.ioctl(self._slave, termios.TIOCEXCL)
         return connected
 
-    def drop_stale_lock(self) -> None:
-        """An adapter forgets a killed client's exclusive hold on it; a pseudo-terminal has to be told."""
-        if self._exclusive():
-            self.has_client()
+    def tidy(self) -> None:
+        """Forget a departed client's exclusive hold and unread replies, as an adapter does by itself."""
+        unread = any(fcntl.ioctl(self._slave, termios.FIONREAD, bytes(4)))
+        if (unread or self._exclusive()) and not self.has_client():
+            termios.tcflush(self._slave, termios.TCIFLUSH)
 
     def close(self) -> None:
         os.close(self._slave)

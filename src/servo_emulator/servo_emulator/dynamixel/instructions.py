@@ -118,7 +118,8 @@ def _group_read(request: Request, servos: Sequence[Xl330]) -> list[Answer]:
     if fast and length > packets.MAX_LENGTH:
         return []
     waiting = {servo.id: servo for servo in servos if servo.memory["reply_level"] >= _REPLY_LEVEL[_Code.READ]}
-    pauses, parts = [], []
+    pauses: list[float] = []
+    parts: list[tuple[int, int, bytes]] = []
     for servo_id, address, count in reads:
         if (servo := waiting.pop(servo_id, None)) is None:
             break
@@ -133,7 +134,7 @@ def _reads(request: Request) -> list[tuple[int, int, int]]:
     params = request.params
     if request.instruction in (_Code.BULK_READ, _Code.FAST_BULK_READ):
         return [_ENTRY.unpack(record) for record in records(params, _ENTRY.size)]
-    return [(servo_id, *_SPAN.unpack_from(params)) for servo_id in params[_SPAN.size :]]
+    return [_ENTRY.unpack(bytes([servo_id]) + params[: _SPAN.size]) for servo_id in params[_SPAN.size :]]
 
 
 def _writes(request: Request) -> Iterator[tuple[int, int, bytes]]:
