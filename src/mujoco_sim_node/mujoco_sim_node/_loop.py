@@ -7,6 +7,7 @@ from typing import Any
 
 import mujoco
 import numpy as np
+from numba import njit
 from numpy.typing import NDArray
 
 from mujoco_sim_node import _native, law
@@ -31,24 +32,30 @@ WORLD = _layout(
     "timestep supply sag floor volts",
 )
 
+_part = njit(error_model="numpy")
+"""Cached only as part of its caller: on its own, it would outlive a change to the law."""
+
+DIVERGED = -1
 LEAST_FRICTION = 1e-12
 """N m. Above 0, so that MuJoCo always keeps a constraint row for each servo."""
 _ROUNDING = 1e-9
 """Of a step: times that differ by less are the same."""
+_STEPS_PER_CALL = 10_000
+"""Compiled code does not see Ctrl-C, so it hands back this often."""
 _EQUALITY = int(mujoco.mjtConstraint.mjCNSTR_EQUALITY)
 _BAD_QPOS = int(mujoco.mjtWarning.mjWARN_BADQPOS)
 _BAD_QVEL = int(mujoco.mjtWarning.mjWARN_BADQVEL)
 _BAD_QACC = int(mujoco.mjtWarning.mjWARN_BADQACC)
 
 
-@compiled
+@_part
 def _output(state: Floats, motor: int, play: int) -> float:
     """A position or velocity on the far side of the backlash."""
     total: float = state[motor] + state[play] if play >= 0 else state[motor]
     return total
 
 
-@compiled
+@_part
 def _mean_duty(
     world: Record,
     servo: Record,
@@ -77,7 +84,7 @@ def _mean_duty(
     return duty
 
 
-@compiled
+@_part
 def _measure_loads(world: Record, joints: Records, bias: Floats, constraint: Floats) -> None:
     """The load on each joint: gravity, Coriolis forces and every constraint but its own friction."""
     kinds, forces = read_pointer(world.efc_type, 0), read_pointer(world.efc_force, 0)
@@ -91,7 +98,7 @@ def _measure_loads(world: Record, joints: Records, bias: Floats, constraint: Flo
         joint.load = constraint[joint.dof] - read_float(forces, first + joint.friction_row) - bias[joint.dof]
 
 
-@compiled
+@_part
 def _recall(history: Floats, index: int, kind: int, step: float) -> float:
     """A joint's position (kind 0) or velocity (kind 1) at a fractional step."""
     step = max(step, 0.0)
@@ -101,7 +108,7 @@ def _recall(history: Floats, index: int, kind: int, step: float) -> float:
     return before + (step - whole) * (after - before)
 
 
-@compiled
+@_part
 def _rounded(value: float, step: float) -> float:
     return float(np.rint(value / step)) * step if step > 0 else value
 
@@ -127,8 +134,8 @@ def _compile_advance(callees: int) -> Any:
         goals: Floats,
         times: Floats,
         samples: Floats,
-    ) -> bool:
-        """Step up to each of `times`, and note what the encoders see. False if the simulation diverged.
+    ) -> int:
+        """Step up to each of `times`, and note what the encoders see. Returns how many, or `DIVERGED`.
 
         `history` is a ring of (position, velocity) for each step and joint, a power of two long. Its entry
         after the newest is a forecast, which serves times between steps without running ahead of commands.
@@ -136,9 +143,12 @@ def _compile_advance(callees: int) -> Any:
         _ = callees
         world: Record = worlds[0]
         last = len(history) - 1
+        pause = world.steps + _STEPS_PER_CALL
         for row in range(len(times)):
             now = times[row] / world.timestep
             while world.steps + 1 <= now + _ROUNDING:
+                if world.steps == pause:
+                    return row
                 drawn = 0.0
                 for index in range(len(joints)):
                     drawn += abs(joints[index]["torque"])
@@ -160,7 +170,7 @@ def _compile_advance(callees: int) -> Any:
 
                 call(world.mj_step, world.model, world.data)
                 if warnings[_BAD_QPOS] or warnings[_BAD_QVEL] or warnings[_BAD_QACC]:
-                    return False
+                    return DIVERGED
                 world.steps += 1
                 _measure_loads(world, joints, bias, constraint)
 
@@ -177,11 +187,11 @@ def _compile_advance(callees: int) -> Any:
             for index in range(len(joints)):
                 servo = servos[index]
                 seen = now - servo.sensor_delay / world.timestep
-                samples[0, row, index] = _recall(history, index, 0, seen)
-                samples[1, row, index] = _recall(
+                samples[row, 0, index] = _recall(history, index, 0, seen)
+                samples[row, 1, index] = _recall(
                     history, index, 1, seen - servo.velocity_delay / world.timestep
                 )
-        return True
+        return len(times)
 
     return advance
 
@@ -194,9 +204,9 @@ advance = _compile_advance(
 @compiled
 def quantise(servos: Records, joints: Records, samples: Floats) -> None:
     """Round positions and velocities, in place, to what the registers can hold."""
-    for row in range(samples.shape[1]):
+    for row in range(len(samples)):
         for index in range(len(joints)):
             servo: Record = servos[index]
             zero = joints[index]["encoder_zero"]
-            samples[0, row, index] = zero + _rounded(samples[0, row, index] - zero, servo.encoder_step)
-            samples[1, row, index] = _rounded(samples[1, row, index], servo.velocity_step)
+            samples[row, 0, index] = zero + _rounded(samples[row, 0, index] - zero, servo.encoder_step)
+            samples[row, 1, index] = _rounded(samples[row, 1, index], servo.velocity_step)

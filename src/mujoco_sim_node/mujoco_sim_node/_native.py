@@ -6,7 +6,7 @@ from typing import Any
 
 import mujoco
 import numpy as np
-from llvmlite import ir
+from llvmlite import ir  # type: ignore[import-untyped]
 from numba import types
 from numba.extending import intrinsic
 from numpy.typing import NDArray
@@ -20,7 +20,8 @@ def pointer_address(data: mujoco.MjData, array: NDArray[Any]) -> int:
 
     The constraint arrays move at every step, so compiled code has to follow the pointer each time.
     """
-    slots = count(data._address, ctypes.sizeof(ctypes.c_void_p))
+    start: int = data._address
+    slots = count(start, ctypes.sizeof(ctypes.c_void_p))
     return next(slot for slot in slots if ctypes.c_void_p.from_address(slot).value == array.ctypes.data)
 
 
@@ -42,7 +43,7 @@ def _reader(dtype: type[np.generic]) -> Any:
 
     def read(typing_context: Any, address: Any, index: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            start = builder.inttoptr(arguments[0], context.get_value_type(types.CPointer(element)))
+            start = builder.inttoptr(arguments[0], context.get_value_type(element).as_pointer())
             return builder.load(builder.gep(start, [arguments[1]]))
 
         return element(types.int64, types.int64), generate

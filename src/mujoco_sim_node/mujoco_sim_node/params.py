@@ -75,8 +75,12 @@ def _apply_file(params: Params, robot: Robot, path: Path) -> None:
         for joint, values in bam_changes(content, robot, path).items():
             _change(params, joint, values, str(path))
         return
+    spellings: dict[str, str] = {}
     for name, values in validate(_File, content, path).joints.items():
-        _change(params, _joint(robot, name, str(path)), values, f"{path}: joints.{name}")
+        joint = _joint(robot, name, str(path))
+        if spellings.setdefault(joint, name) != name:
+            raise InputError(f"{path}: {joint} is given twice, as {spellings[joint]!r} and {name!r}")
+        _change(params, joint, values, f"{path}: joints.{name}")
 
 
 def _apply_overrides(params: Params, robot: Robot, overrides: Mapping[str, float], source: str) -> None:

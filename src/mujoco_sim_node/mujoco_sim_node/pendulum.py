@@ -27,7 +27,8 @@ def pendulum_plant(
     """The bench's load, P gain and voltage, with no joint limits, around `robot`'s one servo."""
     if [joint.servo for joint in robot.joints.values()] != [bench.servo]:
         raise InputError(
-            f"{robot.source}: the log is of one {bench.servo} on a pendulum; use --robot pendulum_{bench.servo}"
+            f"{robot.source}: the log is of one {bench.servo} on a pendulum; "
+            f"use --robot pendulum_{bench.servo}"
         )
     params = load_params(robot, file, overrides)
     plant = Plant(robot.with_base("fixed"), params, seed=seed, spec=_spec(bench, robot.names[0]))

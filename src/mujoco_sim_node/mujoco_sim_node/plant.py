@@ -1,6 +1,7 @@
 """A robot in MuJoCo, moved by modelled servos. See docs/simulator.md."""
 
 import math
+from functools import partial
 
 import mujoco
 import numpy as np
@@ -16,8 +17,7 @@ from servotwin_core.log import Series
 from servotwin_core.robot import Robot
 from servotwin_core.units import Bools, Floats
 
-_BATCH = 1000
-"""Samples of a rollout between chances for Ctrl-C."""
+_LONGEST_ROLLOUT_H = 24
 
 
 class Plant:
@@ -49,8 +49,9 @@ class Plant:
         remembered = math.ceil(oldest / model.opt.timestep) + 3
         self._history = np.zeros((1 << remembered.bit_length(), len(robot.joints), 2))
         self._now = np.zeros(1)
-        self._sample = np.zeros((2, 1, len(robot.joints)))
-        self._state = (
+        self._sample = np.zeros((1, 2, len(robot.joints)))
+        self._advance = partial(
+            _loop.advance,
             *(self._world, self._servos, self._firmware, self._joints, self._history),
             *(data.qpos, data.qvel, data.qfrc_applied, model.dof_frictionloss),
             *(data.qfrc_bias, data.qfrc_constraint, data.warning.number),
@@ -113,7 +114,7 @@ class Plant:
     def sense(self) -> Reading:
         """What the servos report now: delayed, biased, noisy and rounded."""
         sample = self._encode(self._sample.copy())
-        return Reading(self.time, sample[0, 0], sample[1, 0], float(self._world["volts"][0]))
+        return Reading(self.time, sample[0, 0], sample[0, 1], float(self._world["volts"][0]))
 
     def set_torque(self, enabled: Bools) -> None:
         """Switch each motor. One that comes on heads for its goal from where it is."""
@@ -161,44 +162,46 @@ class Plant:
 
         The same as `reset`, then `command`, `set_torque`, `advance_to` and `sense`, but all compiled.
         """
-        samples = np.empty((2, len(times), len(self._joints)))
+        samples = np.empty((len(times), 2, len(self._joints)))
         if len(times) == 0:
-            return samples[0], samples[1]
+            return samples[:, 0], samples[:, 1]
         if not (np.isfinite(times).all() and np.all(np.diff(times) >= 0)):
             raise InputError("the times to simulate must be finite and in order")
+        if (hours := (times[-1] - times[0]) / 3600) > _LONGEST_ROLLOUT_H:
+            raise InputError(
+                f"{hours:.0f} hours is more than the {_LONGEST_ROLLOUT_H} that can be simulated at once; "
+                "are the times in seconds?"
+            )
         self.reset(start)
         self._commands.replace(targets.time - times[0], targets.values)
         elapsed = np.asarray(times - times[0], dtype=float)
         done = 0
         for at, switches in _changes(torque_enabled, times[0], times[-1]):
             before = int(np.searchsorted(elapsed, at))
-            self._record(elapsed[done:before], samples[:, done:before])
+            self._run(elapsed[done:before], samples[done:before])
             self.advance_to(at)
             self.set_torque(np.where(np.isnan(switches), self._joints["enabled"], switches) != 0)
             done = before
-        self._record(elapsed[done:], samples[:, done:])
+        self._run(elapsed[done:], samples[done:])
         self.advance_to(elapsed[-1])
-        positions, velocities = self._encode(samples)
-        return positions, velocities
-
-    def _record(self, times: Floats, samples: Floats) -> None:
-        for first in range(0, len(times), _BATCH):
-            batch = slice(first, first + _BATCH)
-            contiguous = samples[:, batch].copy()
-            self._run(times[batch], contiguous)
-            samples[:, batch] = contiguous
+        self._encode(samples)
+        return samples[:, 0].copy(), samples[:, 1].copy()
 
     def _run(self, times: Floats, samples: Floats) -> None:
-        if not _loop.advance(*self._state, self._commands.sent, self._commands.goals, times, samples):
-            timestep = self.model.opt.timestep
-            raise ServotwinError(
-                f"the simulation of {self.robot.name} diverged after {self._world['steps'][0] * timestep:.3f} s;"
-                f" check the servo parameters, or shorten simulation.timestep from {timestep:g}"
-            )
+        """Fill `samples` with a (positions, velocities) for each of `times`."""
+        while (done := self._advance(self._commands.sent, self._commands.goals, times, samples)) < len(times):
+            if done == _loop.DIVERGED:
+                timestep = self.model.opt.timestep
+                raise ServotwinError(
+                    f"the simulation of {self.robot.name} diverged after "
+                    f"{self._world['steps'][0] * timestep:.3f} s; check the servo parameters, "
+                    f"or shorten simulation.timestep from {timestep:g}"
+                )
+            times, samples = times[done:], samples[done:]
 
     def _encode(self, samples: Floats) -> Floats:
         if self._noisy:
-            samples[0] += self._servos["encoder_noise"] * self._random.standard_normal(samples[0].shape)
+            samples[:, 0] += self._servos["encoder_noise"] * self._random.standard_normal(samples[:, 0].shape)
         _loop.quantise(self._servos, self._joints, samples)
         return samples
 
