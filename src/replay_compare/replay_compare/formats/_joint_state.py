@@ -150,12 +150,12 @@ class JointStates:
             layout = _Layout(messages[0].tobytes())
         except (ValueError, struct.error):
             self.unreadable += 1
-            return np.arange(len(rows)) == 0
+            return np.equal(np.arange(len(rows)), 0)
         self.names.update(dict.fromkeys(layout.names))
         if len(self.names) > MAX_JOINTS:
             raise InputError(f"{self._source}: more than the limit of {MAX_JOINTS} joints")
         structure = messages.take(layout.fixed, axis=1)
-        alike = np.asarray(np.all(structure == structure[0], axis=1), dtype=np.bool_)
+        alike: NDArray[np.bool_] = (structure == structure[0]).all(axis=1)
         stamps = messages[alike, _STAMP].view(f"{layout.order}i4")
         fields = {
             field: messages[alike, where].view(f"{layout.order}f8")
