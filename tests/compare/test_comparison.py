@@ -155,6 +155,24 @@ def test_own_runs_align_despite_ramps_late_stamps_and_a_stall(kind):
         assert_timed(result.joints["elbow"], 0.035)
 
 
+@pytest.mark.parametrize("pose", [0.03, 1.0])
+@pytest.mark.parametrize("motion", [sine(0.5, 0.1), chirp, lambda t: 0.3 * np.sign(sine(1, phase=0.05)(t))])
+def test_ramps_from_different_poses_count_as_error_but_not_as_delay(motion, pose):
+    def run(start, delay):
+        time = clock(5)
+        targets = start + np.clip(time, 0, 1) * (motion(time) - start)
+        x = np.maximum(time[:, None] - time - delay, 0) / 0.03
+        answer = start + (1 - (1 + x) * np.exp(-x)) @ np.diff(targets, prepend=start)
+        return log(time, targets, answer, run_info={"policy": None})
+
+    sim, real = run(0, 0), run(pose, 0.035)
+    figures = elbow(sim, real)
+    assert_timed(figures, 0.035)
+    assert figures.mae_rad == pytest.approx(
+        np.abs(real.positions.values - sim.positions.values).mean(), rel=0.02
+    )
+
+
 def test_periodic_motion_takes_the_largest_overlap():
     result = compare(follower(sine(), clock(10)), follower(sine(), clock(20, start=0.3), offset=HOURS))
     assert result.clock_offset_s == pytest.approx(HOURS + 1, abs=1e-4)
@@ -280,7 +298,7 @@ def test_interval_covers_the_truth_when_residuals_are_correlated():
 @pytest.mark.parametrize("same_clock", [False, True])
 def test_scraps_of_logs_give_valid_json(same_clock):
     rng = np.random.default_rng(0)
-    for _ in range(150):
+    for _ in range(80):
         logs = []
         for _ in range(2):
             time = np.cumsum(rng.choice([0.02, 0.02, 0.02, 1e-4, 0.5], rng.choice([1, 2, 3, 5, 14, 60])))

@@ -54,14 +54,7 @@ def compare(sim: Log, real: Log, *, same_clock: bool = False) -> Comparison:
     """Measure `real` against `sim`. With `same_clock`, their timestamps are taken as they are."""
     joints = _common_joints(sim, real)
     alignment = Alignment("same_clock") if same_clock else align(sim, real, joints)
-    figures = {
-        joint: measure(
-            _positions(sim, joint).shifted(0.0),
-            _positions(real, joint).shifted(-alignment.offset),
-            None if alignment.method == "none" else alignment.doubt,
-        )
-        for joint in joints
-    }
+    figures = {joint: measure(_positions(sim, joint), _positions(real, joint), alignment) for joint in joints}
     return Comparison(
         joints=figures,
         warnings=_once([*_about(sim, joints), *_about(real, joints), *alignment.warnings]),

@@ -1,7 +1,7 @@
 """Put two logs on one clock by their targets. Positions would erase the delay being measured."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -17,6 +17,8 @@ Method = Literal["same_clock", "targets", "policy_start", "none"]
 
 _RAMP_S = 1.1
 """A run ramps from its own robot's pose for a second, so targets may differ until then."""
+_SETTLE_S = 0.2
+"""For a servo to catch up with the end of its ramp."""
 _SAME = 0.005
 """RMS difference of the targets, as a share of the motion, up to which they are the same."""
 _SIMILAR = 0.15
@@ -38,6 +40,8 @@ class Alignment:
     doubt: float = 0.0
     """s, half-width of a 95 % interval."""
     warnings: tuple[str, ...] = ()
+    settled: float = -np.inf
+    """On sim's clock. Until then the robots were answering different start-up ramps."""
 
 
 @dataclass(frozen=True)
@@ -47,6 +51,10 @@ class _Match:
     """s."""
     difference: float
     """RMS, as a share of the motion."""
+    settled: float = -np.inf
+
+    def alignment(self, *warnings: str) -> Alignment:
+        return Alignment("targets", self.offset.seconds, self.offset.doubt, warnings, self.settled)
 
 
 def align(sim: Log, real: Log, joints: Sequence[str]) -> Alignment:
@@ -60,14 +68,14 @@ def align(sim: Log, real: Log, joints: Sequence[str]) -> Alignment:
 
     sent = all("policy" in log.run_info for log in (sim, real))
     closed_loop = any(isinstance(log.run_info.get("policy"), Mapping) for log in (sim, real))
-    trials = [_match(pairs, guess, sent) for guess in search(pairs)] if pairs else []
+    trials = [_match(pairs, guess, sent) for guess in (*search(pairs), starts)] if pairs else []
     matches = [match for match in trials if match]
     same = [match for match in matches if match.difference <= _SAME]
     if closed_loop:
         same = [match for match in same if _copied(pairs, match.offset.seconds)]
     if same:
         best = _longest(same, starts, max(track.period for track in pairs[0]))
-        return Alignment("targets", best.offset.seconds, best.offset.doubt, _short_overlap(pairs, best))
+        return best.alignment(*_short_overlap(pairs, best))
 
     if matches and not closed_loop:
         shortest = min(_duration(pairs))
@@ -77,7 +85,7 @@ def align(sim: Log, real: Log, joints: Sequence[str]) -> Alignment:
         elsewhere = bool(long) and min(at_start, default=np.inf) > max(3 * best.difference, _SIMILAR)
         if best.difference <= _SIMILAR and (sent or elsewhere):
             why = f"the targets differ by {best.difference:.1%} of the motion where they match best"
-            return Alignment("targets", best.offset.seconds, best.offset.doubt, (f"{why}; {_LIKE_FOR_LIKE}",))
+            return best.alignment(f"{why}; {_LIKE_FOR_LIKE}")
     why = "the targets differ, as in two closed-loop runs, so the logs were aligned on the policy's start"
     return Alignment("policy_start", starts, warnings=(f"{why}; {_LIKE_FOR_LIKE}",))
 
@@ -92,17 +100,25 @@ def _duration(pairs: Sequence[Pair]) -> list[float]:
     return [max(track.time[-1] - track.time[0] for track in tracks) for tracks in zip(*pairs, strict=True)]
 
 
+def _shared(pairs: Sequence[Pair], offset: float) -> tuple[float, float]:
+    """From when to when, on sim's clock, both logs have targets."""
+    start = min(max(sim.time[0], real.time[0] - offset) for sim, real in pairs)
+    return start, max(min(sim.time[-1], real.time[-1] - offset) for sim, real in pairs)
+
+
 def _match(pairs: Sequence[Pair], guess: float, sent: bool) -> _Match | None:
     """Refine a guess, leaving out the first second if that is what differs."""
-    start = min(max(sim.time[0], real.time[0] - guess) for sim, real in pairs)
-    end = max(min(sim.time[-1], real.time[-1] - guess) for sim, real in pairs)
+    start, end = _shared(pairs, guess)
     found = []
     for since in (start, start + _RAMP_S) if end - start > 2 * _RAMP_S else (start,):
         if offset := _refine(pairs, guess, since, sent):
-            found.append(_Match(offset, end - start, _difference(pairs, offset.seconds, since)))
+            first, last = _shared(pairs, offset.seconds)
+            found.append(_Match(offset, last - first, _difference(pairs, offset.seconds, since)))
     if len(found) == 2:
         whole, late = found
-        ramp_differs = whole.difference > _SAME or whole.offset.scatter > 1.3 * late.offset.scatter
+        ramp_differs = whole.offset.scatter > 1.3 * late.offset.scatter
+        if whole.difference > 2 * late.difference + _SAME / 10:
+            return replace(late, settled=start + _RAMP_S + _SETTLE_S)
         return late if ramp_differs and late.difference <= max(whole.difference, _SAME) else whole
     return found[0] if found else None
 
@@ -112,7 +128,7 @@ def _refine(pairs: Sequence[Pair], guess: float, since: float, sent: bool) -> Of
     stepwise = [pair for pair in pairs if pair[0].stepwise or pair[1].stepwise]
     offsets = [curve_offset(smooth, guess, since)] if smooth else []
     if stepwise:
-        by_edges = edge_offset(stepwise, guess, stamped_when_sent=sent)
+        by_edges = edge_offset(stepwise, guess, since, stamped_when_sent=sent)
         offsets.append(by_edges or curve_offset(stepwise, guess, since))
     return next(filter(None, offsets), None)
 

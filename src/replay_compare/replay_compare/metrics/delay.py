@@ -5,14 +5,18 @@ from dataclasses import dataclass
 import numpy as np
 
 from replay_compare.metrics.correlation import dips, moments
-from replay_compare.metrics.resampling import Track, grid
+from replay_compare.metrics.resampling import Track, grid, thin
 from servotwin_core.units import TICK_RAD, Floats
 
 SEARCH_S = 1.0
 """Either way. Friction on a real arm makes up to 0.3 s."""
 _GRID_POINTS = 2**18
+_MOST_SAMPLES = 2**17
+"""A longer log is thinned for the fine fit: 44 minutes at 50 Hz are used whole."""
 _LEAST_CORRELATION = 0.7
 """Below this, sim explains less than half of real's variance."""
+_RIVAL = 0.01
+"""Peaks of correlation this close are equally good: one stall in a periodic motion makes as much."""
 _SLOPE_RAD = 16 * TICK_RAD
 """A slope is taken over about this much travel, so that rounding does not swamp it."""
 _STUDENT_95 = {6: 2.571, 24: 2.069, 96: 1.985}
@@ -64,7 +68,7 @@ def _search(sim: Track, real: Track) -> float:
         raise Unsupported(f"the motions do not match at any shift within {reach * 1e3:.0f} ms")
     if most < 1.5 * least + 1e-7:
         raise Unsupported(_SHAPELESS)
-    equal = value <= 1.5 * least + rise / 2 + 1e-7
+    equal = value <= 1.5 * least + rise / 2 + _RIVAL
     if not equal.any():
         raise Unsupported(f"the best match is at the edge of the {reach * 1e3:.0f} ms searched")
     # Ripples on one peak are not rivals: take the best that no valley parts from the nearest.
@@ -93,7 +97,7 @@ def _refine(curve: Track, samples: Track, guess: float) -> Delay:
     shifts, where interpolation averages the rounding noise away.
     """
     shifted = samples.time - guess
-    inside = curve.covers(shifted)
+    inside = thin(np.flatnonzero(curve.covers(shifted)), _MOST_SAMPLES)
     time, values = samples.time[inside], samples.values[inside]
     if len(time) < 8:
         raise Unsupported("too few samples between the gaps")

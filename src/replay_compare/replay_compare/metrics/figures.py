@@ -1,9 +1,10 @@
-"""The figures of one joint, from its two tracks on one clock."""
+"""The figures of one joint, from its two tracks."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from replay_compare.metrics.alignment import Alignment
 from replay_compare.metrics.delay import Unsupported, find_delay
 from replay_compare.metrics.resampling import Track
 from replay_compare.metrics.spectrum import ResponsePoint, Spectrum
@@ -32,8 +33,9 @@ class JointFigures:
     note: str | None = None
 
 
-def measure(sim: Track, real: Track, clock_doubt: float | None) -> JointFigures:
-    """`clock_doubt` is the alignment's 95 % half-width in seconds, or None if there is no alignment."""
+def measure(sim: Track, real: Track, alignment: Alignment) -> JointFigures:
+    """Each track is on its own log's clock."""
+    sim, real = sim.shifted(0.0), real.shifted(-alignment.offset)
     expected, seen = _paired(sim, real, 0.0)
     if not len(seen):
         return JointFigures(note="the logs have no positions of this joint at the same time")
@@ -43,22 +45,26 @@ def measure(sim: Track, real: Track, clock_doubt: float | None) -> JointFigures:
         rmse_rad=float(np.sqrt(np.mean(error**2))),
         bias_rad=float(error.mean()),
     )
+    whole = sim, real
+    if np.isfinite(alignment.settled):
+        sim, real = sim.since(alignment.settled), real.since(alignment.settled)
+        expected, seen = _paired(sim, real, 0.0)
     if min(len(seen), len(sim)) < _LEAST_SAMPLES:
         return replace(figures, note="too few samples to time")
     if still := [name for name, values in (("sim", expected), ("real", seen)) if _still(values)]:
-        return replace(figures, note=f"did not move in {' or '.join(still)}")
-    if clock_doubt is None:
+        return replace(figures, note="did not move" if len(still) == 2 else f"did not move in {still[0]}")
+    if alignment.method == "none":
         return replace(figures, note="the logs could not be aligned")
 
     try:
         delay = find_delay(sim, real)
     except Unsupported as reason:
         return _with_spectrum(replace(figures, note=str(reason)), sim, real, None)
-    expected, seen = _paired(sim, real, delay.seconds)
+    expected, seen = _paired(*whole, delay.seconds)
     figures = replace(
         figures,
         delay_ms=1e3 * delay.seconds,
-        delay_ci_ms=1e3 * float(np.hypot(delay.doubt, clock_doubt)),
+        delay_ci_ms=1e3 * float(np.hypot(delay.doubt, alignment.doubt)),
         mae_after_delay_rad=float(np.abs(seen - expected).mean()) if len(seen) else None,
     )
     return _with_spectrum(figures, sim, real, delay.seconds)

@@ -42,6 +42,10 @@ class Track:
     def shifted(self, seconds: float) -> "Track":
         return Track(self.time + seconds, np.ascontiguousarray(self.values))
 
+    def since(self, start: float) -> "Track":
+        first = np.searchsorted(self.time, start)
+        return Track(self.time[first:], self.values[first:])
+
     @cached_property
     def period(self) -> float:
         """The usual seconds between samples, whatever was dropped or came in a burst."""
@@ -69,7 +73,13 @@ class Track:
 
     def covers(self, time: Floats) -> Bools:
         """Where `at` may be believed: inside the track, and not in a gap."""
+        if self._unbroken:
+            return np.asarray((time >= self.time[0] - _SAME_TIME_S) & (time <= self.time[-1] + _SAME_TIME_S))
         return self.interval(time) <= GAP_PERIODS * self.period
+
+    @cached_property
+    def _unbroken(self) -> bool:
+        return len(self) > 1 and bool(np.diff(self.time).max() <= GAP_PERIODS * self.period)
 
     @cached_property
     def at(self) -> Callable[[Floats], Floats]:
