@@ -68,6 +68,11 @@ def test_a_last_line_cut_short_is_dropped_and_reported(tmp_path, lost):
         ("joint_list.txt", "a\na\n", "a is listed twice"),
         ("control.csv", 'timestamp,positions\n0,"[0, x]"\n', "line 2: positions: .* not a list of numbers"),
         ("control.csv", 'timestamp,positions\n0,"[90, 0]"\n', "radians"),
+        (
+            "control.csv",
+            'type,timestamp,positions\nCONTROL,0,"[0, 0]"\nTotal,9,\n',
+            "line 3: type is 'TOTAL'",
+        ),
         ("state_motor.csv", "timestamp,positions\n", "holds no positions"),
     ],
 )

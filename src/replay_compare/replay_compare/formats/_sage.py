@@ -75,9 +75,14 @@ def _table(path: Path, joints: int, warnings: list[str]) -> dict[str, Series]:
     time = array("d")
     fields = {name: array("d") for name in ("positions", "velocities") if name in place}
     cut: InputError | None = None
+    kind = None
     for cells in sheet.rows():
         if cut:
             raise cut
+        if "type" in place:
+            own = cells[place["type"]].strip().upper()
+            if own != (kind := kind or own):
+                raise sheet.error(f"type is {own!r:.40} among rows of {kind!r:.40}; remove what is no sample")
         if any(cells[place[name]].startswith("[") and "]" not in cells[place[name]] for name in fields):
             cut = sheet.error("a list has no closing bracket")
             continue
