@@ -39,8 +39,8 @@ $(BASE): pyproject.toml constraints.txt
 	@$(PIP) --no-build-isolation --editable ".[ros]" && touch $@ \
 		|| echo "No ROS 2 is sourced and the rclpy wheels could not be installed: only the offline parts will run."
 
-# BAM is the tests' oracle. It is pure Python, but declares Python 3.12 only and needs none of its dependencies here.
+# BAM is the tests' oracle. It is pure Python, but declares Python 3.12 only.
 .venv/.dev: $(BASE)
-	$(PIP) --editable ".[dev]"
+	$(PIP) --no-build-isolation --editable ".[dev]"
 	$(PIP) --no-deps --ignore-requires-python better-actuator-models
 	touch $@

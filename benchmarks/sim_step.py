@@ -1,6 +1,6 @@
 """What a simulator step of Microban costs beside a bare `mj_step`.
 
-    python benchmarks/sim_step.py path/to/microban/scene.xml
+    python benchmarks/sim_step.py [path/to/microban/scene.xml]
 
 Every joint follows a sine at 50 Hz, with M6 friction, supply sag and a delay. Each period is timed
 through `command`, `advance_to` and `sense`. The floor is one call of `mj_step(nstep)` on a copy of the
@@ -20,6 +20,7 @@ from mujoco_sim_node.params import load_params
 from mujoco_sim_node.plant import Plant
 from servotwin_core.robot import Base, Robot
 
+SCENE = Path(__file__).parents[2] / "shared/data/robots/microban/scene.xml"
 TARGET = 1.5
 PERIODS = 250
 REPEATS = 7
@@ -67,7 +68,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("scene", type=Path, help="scene.xml of Rhoban/microban")
+    parser.add_argument("scene", type=Path, nargs="?", default=SCENE, help="scene.xml of Rhoban/microban")
     scene = parser.parse_args().scene
     print("base   step  servotwin  mj_step  ratio")
     ratios = []

@@ -17,7 +17,13 @@ PATIENCE_S = 180
 
 
 def environment(**more):
-    return {**os.environ, **loopback_environment(), "ROS_DOMAIN_ID": DOMAIN, "COLUMNS": "120", **more}
+    own = {
+        "ROS_DOMAIN_ID": DOMAIN,
+        "COLUMNS": "120",
+        "PYTHONDONTWRITEBYTECODE": "",
+        "OPENBLAS_NUM_THREADS": "1",
+    }
+    return {**os.environ, **loopback_environment(), **own, **more}
 
 
 def servotwin(*arguments, status=0, cwd=None, **env):

@@ -13,4 +13,5 @@ joints:
   elbow_flex: {id: 3, limits: [-1.69, 1.69], aliases: [Elbow]}
   wrist_flex: {id: 4, limits: [-1.658, 1.658], aliases: [Wrist_Pitch]}
   wrist_roll: {id: 5, limits: [-2.743, 2.841], aliases: [Wrist_Roll]}
-  gripper: {id: 6, limits: [-0.174, 1.745], home: 0.5, aliases: [Jaw]}
+  # The gripper stalls on whatever it holds, so it gets half the drive, as in LeRobot.
+  gripper: {id: 6, limits: [-0.174, 1.745], home: 0.5, aliases: [Jaw], limiters: {max_pwm: 0.5}}

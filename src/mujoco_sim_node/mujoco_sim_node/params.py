@@ -1,7 +1,5 @@
 """A robot's servo parameters, from defaults, files and overrides. Needs neither MuJoCo nor Numba."""
 
-import json
-from collections import Counter
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, Literal
@@ -12,7 +10,7 @@ from mujoco_sim_node._bam_file import bam_changes
 from mujoco_sim_node.servo_params import DEFAULTS, Params, ServoParams
 from servotwin_core.errors import InputError, unknown
 from servotwin_core.robot import Robot
-from servotwin_core.schema import Section, read_bytes, validate
+from servotwin_core.schema import Section, read_json, validate
 
 __all__ = ["Params", "ServoParams", "load_params", "parse_overrides", "save_params"]
 
@@ -65,10 +63,7 @@ def save_params(params: Params, path: Path, provenance: Mapping[str, Any] | None
 
 
 def _apply_file(params: Params, robot: Robot, path: Path) -> None:
-    try:
-        content = json.loads(read_bytes(path), object_pairs_hook=_without_repeats)
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{path}: not valid JSON: {error}") from error
+    content = read_json(path)
     if not isinstance(content, dict) or not content.keys() & {"actuator", "joints"}:
         raise InputError(f"{path}: not a servo parameter file: it has neither `joints` nor BAM's `actuator`")
     if "actuator" in content:
@@ -99,9 +94,3 @@ def _joint(robot: Robot, name: str, source: str) -> str:
     if joint is None:
         raise InputError(f"{source}: {unknown('joint', name, robot.names)}")
     return joint
-
-
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    if repeated := [key for key, count in Counter(key for key, _ in pairs).items() if count > 1]:
-        raise ValueError(f"the key {repeated[0]!r} is given twice")
-    return dict(pairs)

@@ -29,8 +29,11 @@ class PolicyNode:
         self._twist = np.array(settings.command)
         self._first: float | None = None
         self._commands = JointPublisher(host.publisher(JointState, topics.COMMANDS), robot.names)
-        host.node.create_subscription(JointState, topics.STATES, self._on_state, qos.NEWEST)
         host.node.create_subscription(Twist, topics.CMD_VEL, self._on_twist, qos.NEWEST)
+
+    def listen(self) -> None:
+        """The backend switches torque on once we have subscribed, so this comes last."""
+        self._host.node.create_subscription(JointState, topics.STATES, self._on_state, qos.NEWEST)
 
     def _on_twist(self, message: Any) -> None:
         twist = np.array([message.linear.x, message.linear.y, message.angular.z])
@@ -45,7 +48,10 @@ class PolicyNode:
         now = seconds_of(message)
         if self._first is None:
             self._first = now
-        t = round(now - self._first - self._robot.safety.ramp_s, 6)
+        # In whole periods, so that jitter in the stamps does not reach a policy's phase.
+        t = (
+            round((now - self._first) * self._robot.rate_hz) - self._robot.ramp_periods
+        ) / self._robot.rate_hz
         if t >= self._duration:
             self._host.stop()
         elif t < 0:
@@ -58,10 +64,10 @@ class PolicyNode:
 def _run(host: Host) -> None:
     settings = host.settings(PolicySettings)
     robot = settings.load()
-    # The backend switches torque on once we have subscribed, so load the controller first.
-    PolicyNode(host, settings, robot, settings.controller(robot))
+    node = PolicyNode(host, settings, robot, settings.controller(robot))
     host.wait_for({topics.COMMANDS: settings.wait_for})
     host.require_sole_publisher(topics.COMMANDS)
+    node.listen()
     host.spin()
 
 

@@ -12,7 +12,7 @@ from servotwin_core.robot import Robot
 def simulate(robot: Robot, controller: Controller, plant: Plant, duration: float, source: str) -> Log:
     """The ramp, and then `duration` seconds of the controller."""
     ramp, twist = robot.safety.ramp_s, np.zeros(3)
-    times = np.arange(round((ramp + duration) * robot.rate_hz)) * robot.period
+    times = np.arange(round((ramp + duration) * robot.rate_hz), dtype=np.float64) * robot.period
     targets, positions = np.empty((2, len(times), len(robot.joints)))
     plant.reset()
     applied = plant.sense().position
@@ -20,7 +20,7 @@ def simulate(robot: Robot, controller: Controller, plant: Plant, duration: float
     for row, now in enumerate(times):
         plant.advance_to(now)
         reading = plant.sense()
-        t = round(now - ramp, 6)
+        t = (row - robot.ramp_periods) / robot.rate_hz
         sent = gate.admit((), controller.step(t, reading, twist) if t >= 0 else controller.start_pose, now)
         if sent is not None:
             plant.command(applied := sent, at=now)

@@ -52,6 +52,11 @@ class Comparison:
 
 def compare(sim: Log, real: Log, *, same_clock: bool = False) -> Comparison:
     """Measure `real` against `sim`. With `same_clock`, their timestamps are taken as they are."""
+    spelling = {joint.casefold(): joint for joint in sim.joints}
+    if len(spelling) == len(sim.joints) and len({joint.casefold() for joint in real.joints}) == len(
+        real.joints
+    ):
+        real = replace(real, joints=tuple(spelling.get(joint.casefold(), joint) for joint in real.joints))
     joints = _common_joints(sim, real)
     alignment = Alignment("same_clock") if same_clock else align(sim, real, joints)
     figures = {joint: measure(_positions(sim, joint), _positions(real, joint), alignment) for joint in joints}

@@ -26,7 +26,8 @@ class Angles:
         self.highest: Ticks = np.floor(ends[1]).astype(np.int64)
 
     def position(self, ticks: ArrayLike) -> Floats:
-        return self._sign * (np.asarray(ticks, dtype=float) - _CENTRE_TICK) * TICK_RAD + self._offset
+        turned: Floats = self._sign * (np.asarray(ticks, dtype=float) - _CENTRE_TICK) * TICK_RAD
+        return turned + self._offset
 
     def velocity(self, servo_rad_s: Floats) -> Floats:
         return self._sign * servo_rad_s

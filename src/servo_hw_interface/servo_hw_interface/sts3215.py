@@ -106,8 +106,9 @@ class Sts3215:
             Setting("p_gain", joint.gains.p),
             Setting("d_gain", joint.gains.d),
             Setting("i_gain", joint.gains.i),
-            # It caps `acceleration`. LeRobot writes this value, but Feetech's table calls it read-only.
-            Setting("acceleration_ceiling", _MOST_ACCELERATION, required=False),
+            # It caps `acceleration`, and Feetech's table calls it read-only. Both pairs are in use on real
+            # robots: Open Duck Mini writes 0 to both for no limit, and LeRobot writes 254 here.
+            Setting("acceleration_ceiling", _MOST_ACCELERATION if acceleration else 0, required=False),
             Setting("acceleration", acceleration),
             Setting("goal_time", 0),
             Setting("speed_cap", limiter_counts("max_speed", limiters.max_speed, TICK_RAD, _MOST_SPEED)),

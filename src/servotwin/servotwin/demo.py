@@ -20,7 +20,7 @@ from servotwin_core.ros.environment import has_ros
 
 _ROBOT, _POLICY = "so101", "so101_reach"
 _DELAY_S = 0.035
-_FRICTION_NM = 0.02
+_FRICTION_NM = 0.05
 
 
 def run_demo(folder: Path | None, duration: float, offline: bool, output: Output) -> None:
@@ -48,7 +48,7 @@ def run_demo(folder: Path | None, duration: float, offline: bool, output: Output
     injected = {"injected ms": dict.fromkeys(robot.names, f"{_DELAY_S * 1e3:.1f}")}
     document = result.to_json() | {"injected": {"delay_ms": _DELAY_S * 1e3, "friction_nm": _FRICTION_NM}}
     output.emit("demo", document, partial(print_comparison, result, extra=injected))
-    _say("What is measured beyond the injected delay is the lag that the extra friction causes.")
+    _say("The extra friction adds a little lag to that delay, and the policy's feedback hides a little.")
     _say(f"Next: servotwin replay {bags[1]} --robot {_ROBOT}")
 
 

@@ -174,6 +174,10 @@ class Robot(Section):
         return 1 / self.rate_hz
 
     @property
+    def ramp_periods(self) -> int:
+        return round(self.safety.ramp_s * self.rate_hz)
+
+    @property
     def home(self) -> Floats:
         return np.array([joint.home for joint in self.joints.values()])
 

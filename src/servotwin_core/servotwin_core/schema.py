@@ -1,5 +1,7 @@
 """Validation of users' YAML and JSON files, with messages that give the file, the key and the choices."""
 
+import json
+from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
@@ -77,6 +79,22 @@ def read_yaml(path: Path) -> Any:
         raise InputError(f"{path}: not valid YAML: {cause}") from error
     except RecursionError as error:
         raise InputError(f"{path}: nested too deeply") from error
+
+
+def read_json(path: Path, limit: int = MAX_FILE_BYTES) -> Any:
+    """Parse JSON. A key given twice is an error."""
+    try:
+        return json.loads(read_bytes(path, limit), object_pairs_hook=_without_repeats)
+    except ValueError as error:
+        raise InputError(f"{path}: not valid JSON: {error}") from error
+    except RecursionError as error:
+        raise InputError(f"{path}: not valid JSON: nested too deeply") from error
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(mapping := dict(pairs)) < len(pairs):
+        raise ValueError(f"the key {Counter(key for key, _ in pairs).most_common(1)[0][0]!r} is given twice")
+    return mapping
 
 
 def validate(model: type[Model], data: Any, source: Path | str) -> Model:

@@ -5,10 +5,8 @@ and keeps one timestamp for both. BAM's simulator applies the goal at that times
 files were fitted so; here too.
 """
 
-import json
-from collections import Counter
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
 from pydantic import AliasChoices, BaseModel, Field
@@ -16,7 +14,7 @@ from pydantic import AliasChoices, BaseModel, Field
 from servotwin_core.errors import InputError
 from servotwin_core.log import Log, Pendulum, Series
 from servotwin_core.robot import Family, Robot
-from servotwin_core.schema import Number, read_bytes, validate
+from servotwin_core.schema import Number, read_json, validate
 
 _JOINT = "pendulum"
 _MAX_BYTES = 100 * 10**6
@@ -53,12 +51,7 @@ def recognises(path: Path) -> bool:
 
 
 def read(path: Path, robot: Robot | None) -> Log:
-    try:
-        data = json.loads(read_bytes(path, _MAX_BYTES), object_pairs_hook=_without_repeats)
-    except ValueError as error:
-        raise InputError(f"{path}: not valid JSON: {error}") from error
-    except RecursionError as error:
-        raise InputError(f"{path}: nested too deeply") from error
+    data = read_json(path, _MAX_BYTES)
     if not isinstance(data, dict) or "entries" not in data:
         raise InputError(f"{path}: not a BAM log: it has no `entries`")
     file = validate(_File, data, path)
@@ -78,9 +71,3 @@ def read(path: Path, robot: Robot | None) -> Log:
         origin="real",
         pendulum=Pendulum(file.motor, file.mass, file.arm_mass, file.length, file.kp, file.vin),
     )
-
-
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    if len(mapping := dict(pairs)) < len(pairs):
-        raise ValueError(f"the key {Counter(key for key, _ in pairs).most_common(1)[0][0]!r} is given twice")
-    return mapping

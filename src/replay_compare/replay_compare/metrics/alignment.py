@@ -15,8 +15,11 @@ from servotwin_core.log import Log
 
 Method = Literal["same_clock", "targets", "policy_start", "none"]
 
-_RAMP_S = 1.1
-"""A run ramps from its own robot's pose for a second, so targets may differ until then."""
+_RAMP_S = 1.0
+"""A run ramps from its own robot's pose, so targets may differ at first. For logs that do not say."""
+_START_S = 0.1
+"""By how much a ramp's end may be late."""
+_START_TARGETS = 50
 _SETTLE_S = 0.2
 """For a servo to catch up with the end of its ramp."""
 _SAME = 0.005
@@ -68,7 +71,9 @@ def align(sim: Log, real: Log, joints: Sequence[str]) -> Alignment:
 
     sent = all("policy" in log.run_info for log in (sim, real))
     closed_loop = any(isinstance(log.run_info.get("policy"), Mapping) for log in (sim, real))
-    trials = [_match(pairs, guess, sent) for guess in (*search(pairs), starts)] if pairs else []
+    ramps = [ramp for log in (sim, real) if (ramp := _ramp(log)) is not None]
+    ramp = max(ramps, default=_RAMP_S) + _START_S
+    trials = [_match(pairs, guess, sent, ramp) for guess in (*search(pairs), starts)] if pairs else []
     matches = [match for match in trials if match]
     same = [match for match in matches if match.difference <= _SAME]
     if closed_loop:
@@ -81,13 +86,36 @@ def align(sim: Log, real: Log, joints: Sequence[str]) -> Alignment:
         shortest = min(_duration(pairs))
         long = [match for match in matches if match.overlap > shortest / 2]
         best = min(long or matches, key=lambda match: match.difference)
-        at_start = [m.difference for m in matches if abs(m.offset.seconds - starts) < _RAMP_S / 2]
+        at_start = [m.difference for m in matches if abs(m.offset.seconds - starts) < ramp / 2]
         elsewhere = bool(long) and min(at_start, default=np.inf) > max(3 * best.difference, _SIMILAR)
         if best.difference <= _SIMILAR and (sent or elsewhere):
             why = f"the targets differ by {best.difference:.1%} of the motion where they match best"
             return best.alignment(f"{why}; {_LIKE_FOR_LIKE}")
     why = "the targets differ, as in two closed-loop runs, so the logs were aligned on the policy's start"
-    return Alignment("policy_start", starts, warnings=(f"{why}; {_LIKE_FOR_LIKE}",))
+    settled = (
+        _start(sim) + ramp + _SETTLE_S if ramps and sim.targets.time[-1] > _start(sim) + ramp + 1 else -np.inf
+    )
+    offset = _usual_offset(sim, real, starts) if sent else starts
+    return Alignment("policy_start", offset, warnings=(f"{why}; {_LIKE_FOR_LIKE}",), settled=settled)
+
+
+def _ramp(log: Log) -> float | None:
+    match log.run_info:
+        case {"robot": {"safety": {"ramp_s": float(seconds)}}}:
+            return seconds
+    return None
+
+
+def _usual_offset(sim: Log, real: Log, starts: float) -> float:
+    """The first target may have left late. Both runs send one a period, so the next ones say by how much."""
+    count = min(len(sim.targets), len(real.targets), _START_TARGETS)
+    if count < _START_TARGETS:
+        return starts
+    period, other = (np.median(np.diff(log.targets.time[:count])) for log in (sim, real))
+    late = real.targets.time[:count] - sim.targets.time[:count] - starts
+    if abs(period - other) > 0.05 * period:
+        return starts
+    return starts + float(np.median((late + period / 2) % period - period / 2))
 
 
 def _start(log: Log) -> float:
@@ -106,11 +134,11 @@ def _shared(pairs: Sequence[Pair], offset: float) -> tuple[float, float]:
     return start, max(min(sim.time[-1], real.time[-1] - offset) for sim, real in pairs)
 
 
-def _match(pairs: Sequence[Pair], guess: float, sent: bool) -> _Match | None:
-    """Refine a guess, leaving out the first second if that is what differs."""
+def _match(pairs: Sequence[Pair], guess: float, sent: bool, ramp: float) -> _Match | None:
+    """Refine a guess, leaving out the ramp if that is what differs."""
     start, end = _shared(pairs, guess)
     found = []
-    for since in (start, start + _RAMP_S) if end - start > 2 * _RAMP_S else (start,):
+    for since in (start, start + ramp) if end - start > ramp + 1 else (start,):
         if offset := _refine(pairs, guess, since, sent):
             first, last = _shared(pairs, offset.seconds)
             found.append(_Match(offset, last - first, _difference(pairs, offset.seconds, since)))
@@ -118,7 +146,7 @@ def _match(pairs: Sequence[Pair], guess: float, sent: bool) -> _Match | None:
         whole, late = found
         ramp_differs = whole.offset.scatter > 1.3 * late.offset.scatter
         if whole.difference > 2 * late.difference + _SAME / 10:
-            return replace(late, settled=start + _RAMP_S + _SETTLE_S)
+            return replace(late, settled=start + ramp + _SETTLE_S)
         return late if ramp_differs and late.difference <= max(whole.difference, _SAME) else whole
     return found[0] if found else None
 

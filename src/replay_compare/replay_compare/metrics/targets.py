@@ -71,7 +71,8 @@ class Targets(Track):
         """For each interval of `curve`, whether the motion is broken there."""
         speed = np.abs(np.diff(self.curve.values))
         padded = np.pad(speed, 1)
-        return speed > _JUMP_RATIO * np.maximum(padded[:-2], padded[2:]) + 2 * TICK_RAD
+        jumps: Bools = speed > _JUMP_RATIO * np.maximum(padded[:-2], padded[2:]) + 2 * TICK_RAD
+        return jumps
 
     def outside(self, time: Floats, values: Floats) -> Floats:
         """How far each value lies from all that these targets were within a sample or two of its time."""

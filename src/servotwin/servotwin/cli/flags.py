@@ -5,7 +5,10 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Option
 
+from servotwin_core.errors import InputError
+
 if TYPE_CHECKING:
+    from servotwin_core.log import Log
     from servotwin_core.robot import Robot
 
 _ROBOT = Option("--robot", metavar="NAME|FILE", help="A built-in robot's name, or a robot file.")
@@ -34,3 +37,18 @@ def open_robot(name: str, model: Path | None = None, base: Literal["fixed", "fre
     from servotwin_core.robot import load_robot
 
     return load_robot(robot_file(name), model, base)
+
+
+def open_logs(
+    paths: list[Path], name: str | None, model: Path | None, base: Literal["fixed", "free"] | None
+) -> tuple["Robot", list["Log"]]:
+    """The robot, and the logs with its joint names. A BAM log implies its robot."""
+    from replay_compare import formats
+
+    if name is None:
+        bench = formats.load(paths[0]).pendulum
+        if bench is None:
+            raise InputError(f"{paths[0]}: say which robot this is a log of, with --robot")
+        name = f"pendulum_{bench.servo}"
+    robot = open_robot(name, model, base)
+    return robot, [formats.load(path, robot) for path in paths]

@@ -12,7 +12,7 @@ def replay(
     logs: Annotated[
         list[Path], Argument(metavar="LOG...", help="Bags, CSV files, SAGE folders or BAM logs.")
     ],
-    robot: flags.RobotName,
+    robot: flags.OptionalRobot = None,
     out: Annotated[
         Path | None, Option(metavar="BAG_OR_CSV", help="Save the simulated motion of one log.")
     ] = None,
@@ -23,7 +23,10 @@ def replay(
     set: flags.Set = None,
     seed: flags.Seed = 0,
 ) -> None:
-    """Run logs' targets through the simulator, and compare it with what the robot did."""
+    """Run logs' targets through the simulator, and compare it with what the robot did.
+
+    BAM logs bring their own pendulum, and need no --robot.
+    """
     from mujoco_sim_node.params import parse_overrides
     from replay_compare import comparison, formats
     from replay_compare.output import Output
@@ -37,9 +40,9 @@ def replay(
         if json_file and out.resolve() == json_file.resolve():
             raise InputError(f"{out}: given to both --out and --json")
         formats.refuse_existing(out)
-    described, overrides = flags.open_robot(robot, model, base), parse_overrides(set or [])
-    results = []
-    for real in [formats.load(path, described) for path in logs]:
+    described, reals = flags.open_logs(logs, robot, model, base)
+    overrides, results = parse_overrides(set or []), []
+    for real in reals:
         sim = simulate(real, described, params, overrides, seed)
         results.append(comparison.compare(sim, real, same_clock=True))
         if out:

@@ -1,13 +1,14 @@
 """The one description of which processes a run has. `servotwin run` and the launch file both start these."""
 
 import json
+import sys
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 from mujoco_sim_node.params import load_params, parse_overrides
-from policy_node.motions import MOTIONS, save_targets
+from policy_node.motions import MOTIONS, LogMotion, save_targets
 from policy_node.settings import PolicySettings
 from replay_compare import formats
 from replay_compare.output import Output
@@ -92,6 +93,12 @@ class _Description:
         if not Path(motion).exists():
             raise InputError(f"{unknown('motion', motion, MOTIONS)}, or give the path of a log")
         log = formats.load(Path(motion), self._robot)
+        try:
+            warnings = (*log.warnings, *LogMotion(self._robot, log.joints, log.targets).warnings)
+        except InputError as error:
+            raise InputError(f"{motion}: {error}") from error
+        for warning in warnings:
+            print(f"warning: {warning}", file=sys.stderr)
         save_targets(self._scratch / "targets.npz", log.joints, log.targets)
         return self._scratch / "targets.npz"
 

@@ -11,6 +11,7 @@ from std_msgs.msg import String
 
 from servotwin_core import gate, topics
 from servotwin_core.backend import Backend, Level, Reading, Status
+from servotwin_core.errors import ServotwinError
 from servotwin_core.robot import Robot
 from servotwin_core.ros import qos
 from servotwin_core.ros.host import Host
@@ -61,8 +62,11 @@ class BackendNode:
         finally:
             try:
                 self._backend.deactivate()
+                faults = [row.message for row in self._backend.health() if row.level == Level.ERROR]
             finally:
                 self._backend.close()
+        if faults:
+            raise ServotwinError("\n".join(faults))
 
     def _activate(self) -> None:
         settings = self._settings
@@ -77,8 +81,9 @@ class BackendNode:
         self._run_info.publish(String(data=json.dumps(info | self._backend.describe())))
         self._gate = gate.SafetyGate(self._robot, reading.position)
         self._started = self._reported = reading.time
-        self._publish(reading)
-        if not self._lockstep:
+        if self._lockstep:
+            self._publish(reading)
+        else:
             self._host.every(self._robot.period, self._cycle)
 
     def _on_command(self, message: Any) -> None:
