@@ -31,7 +31,7 @@ bench: install .venv/.dev
 $(BASE): pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "servotwin needs Python 3.11 or later: make PYTHON=python3.12 ...")'
 	test -e $@ || $(PYTHON) -m venv --clear $(if $(SOURCED),--system-site-packages) .venv
-	$(PIP) hatchling editables
+	$(PIP) hatchling editables setuptools
 	$(PIP) --no-build-isolation --editable .
 	touch $@
 
