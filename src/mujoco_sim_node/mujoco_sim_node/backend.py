@@ -5,6 +5,8 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from mujoco_sim_node.plant import Plant
 from servotwin_core.backend import Level, Reading, Status
 from servotwin_core.log import Origin
@@ -25,20 +27,25 @@ class SimBackend:
     ) -> None:
         self._plant, self._description, self._lockstep, self._on_step = plant, description, lockstep, on_step
         self._start = 0.0
+        self._begun = False
         self._periods = 0
 
     def now(self) -> float:
         return self._periods * self._lockstep if self._lockstep else time.monotonic()
 
     def configure(self) -> None:
-        """Take one step now, so that loading the compiled model does not hold up the first period."""
-        self._plant.advance_to(0.01)
-        self._plant.sense()
+        self._plant.reset()
+        self._begun = False
 
     def activate(self) -> Reading:
-        self._plant.reset()
-        self._start = self.now()
-        return replace(self._plant.sense(), time=self._start)
+        now = self.now()
+        if not self._begun:
+            self._start, self._begun = now, True
+        self._plant.advance_to(now - self._start)
+        reading = self._plant.sense()
+        self._plant.command(reading.position)
+        self._plant.set_torque(np.ones(len(reading.position), dtype=bool))
+        return replace(reading, time=now)
 
     def read(self) -> Reading:
         self._periods += 1
@@ -52,8 +59,10 @@ class SimBackend:
         self._plant.command(targets, at=now - self._start)
         return now
 
-    def deactivate(self) -> None:
-        """Simulated time stops with the reads, so there is nothing to hold."""
+    def deactivate(self, relax: bool | None = None) -> None:
+        robot = self._plant.robot
+        if robot.safety.on_stop == "relax" if relax is None else relax:
+            self._plant.set_torque(np.zeros(len(robot.joints), dtype=bool))
 
     def close(self) -> None:
         """The plant holds nothing but memory."""

@@ -12,6 +12,7 @@ from mujoco_sim_node.viewer import viewing
 from servotwin_core import topics
 from servotwin_core.ros.backend_node import BackendNode
 from servotwin_core.ros.host import Host, run_node
+from servotwin_core.ros.lifecycle import ManagedNode
 from servotwin_core.ros.messages import set_stamp
 
 
@@ -36,7 +37,7 @@ def _run(host: Host) -> None:
 
 
 def main() -> int:
-    return run_node("sim", _run)
+    return run_node("sim", _run, ManagedNode)
 
 
 if __name__ == "__main__":

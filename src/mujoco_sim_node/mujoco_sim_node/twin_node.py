@@ -55,7 +55,6 @@ def _run(host: Host) -> None:
     robot = settings.load()
     params = settings.servo_params(robot)
     plant = Plant(robot, params, seed=settings.seed)
-    plant.advance_to(0.01)  # Loads the compiled model before the robot starts.
     info = describe_run(robot, "sim", policy=settings.policy, motion=settings.motion, seed=settings.seed)
     run_info = host.publisher(String, topics.TWIN + topics.RUN_INFO, qos.LATCHED)
     with viewing(plant, settings.viewer, on_close=host.stop) as redraw:

@@ -29,6 +29,8 @@ class Comparison:
     """None for a mean of logs that were aligned in different ways."""
     clock_offset_s: float | None = None
     """Real's clock minus sim's. None for a mean of several logs."""
+    faults: tuple[str, ...] = ()
+    """The lasting faults of the runs compared."""
     logs: tuple["Comparison", ...] = ()
     """What a mean was taken over."""
 
@@ -43,6 +45,7 @@ class Comparison:
             "sim": {"source": self.sim_source, "origin": self.sim_origin},
             "real": {"source": self.real_source, "origin": self.real_origin},
             "emulated": self.emulated,
+            "faults": list(self.faults),
             "aligned_on": self.aligned_on,
             "clock_offset_s": self.clock_offset_s,
             "joints": {name: _joint_json(figures) for name, figures in self.joints.items()},
@@ -69,6 +72,7 @@ def compare(sim: Log, real: Log, *, same_clock: bool = False) -> Comparison:
         real_origin=real.origin,
         aligned_on=alignment.method,
         clock_offset_s=alignment.offset,
+        faults=_once((*sim.faults, *real.faults)),
     )
 
 
@@ -89,6 +93,7 @@ def mean(comparisons: Iterable[Comparison]) -> Comparison:
         sim_origin=_one_origin({log.sim_origin for log in logs}),
         real_origin=_one_origin({log.real_origin for log in logs}),
         aligned_on=methods.pop() if len(methods) == 1 else None,
+        faults=_once(fault for log in logs for fault in log.faults),
         logs=logs,
     )
 
@@ -120,6 +125,7 @@ def _about(log: Log, compared: Sequence[str]) -> list[str]:
     warnings = list(log.warnings)
     if log.origin == "emulated":
         warnings.append(f"{log.source} was recorded from emulated servos, not from hardware")
+    warnings += [f"{log.source}: this run had a lasting fault: {fault}" for fault in log.faults]
     if alone := [joint for joint in log.joints if joint not in compared]:
         warnings.append(f"not compared, as only {log.source} has them: {', '.join(alone)}")
     return warnings

@@ -9,7 +9,7 @@ from typing import Any
 
 from diagnostic_msgs.msg import DiagnosticArray
 from geometry_msgs.msg import Twist
-from sensor_msgs.msg import Imu, JointState
+from sensor_msgs.msg import BatteryState, Imu, JointState
 from std_msgs.msg import String
 
 from replay_compare.recorder import Recorder
@@ -23,7 +23,10 @@ _TOPICS = {
     topics.COMMANDS: JointState,
     topics.APPLIED: JointState,
     topics.STATES: JointState,
+    topics.TORQUE: JointState,
     topics.IMU: Imu,
+    topics.CONTACTS: JointState,
+    topics.BATTERY: BatteryState,
     topics.CMD_VEL: Twist,
     topics.DIAGNOSTICS: DiagnosticArray,
     topics.RUN_INFO: String,

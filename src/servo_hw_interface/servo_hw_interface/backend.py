@@ -84,13 +84,13 @@ class HardwareBackend:
         self._open().drive.move(targets)
         return self.now()
 
-    def deactivate(self) -> None:
+    def deactivate(self, relax: bool | None = None) -> None:
         """Never raises: a servo that cannot be relaxed is logged, and shown by `health`."""
         if self._link is None:
             return
         self._link.servos.bus.set_timeout(_SETUP_TIMEOUT_S)
         try:
-            self._link.drive.stop(relax=self._robot.safety.on_stop == "relax")
+            self._link.drive.stop(self._robot.safety.on_stop == "relax" if relax is None else relax)
         except ServotwinError as error:
             self._stop_failure = f"torque may still be on, so cut the power: {error}"
             _log.error("%s", self._stop_failure)

@@ -7,6 +7,7 @@ from pathlib import Path
 from servo_hw_interface.backend import HardwareBackend
 from servotwin_core.ros.backend_node import BackendNode
 from servotwin_core.ros.host import Host, run_node
+from servotwin_core.ros.lifecycle import ManagedNode
 from servotwin_core.settings import BackendSettings
 
 
@@ -29,7 +30,7 @@ def _run(host: Host) -> None:
 
 
 def main() -> int:
-    return run_node("hardware", _run)
+    return run_node("hardware", _run, ManagedNode)
 
 
 if __name__ == "__main__":

@@ -9,6 +9,18 @@ from servotwin_core.units import Floats
 
 
 @dataclass(frozen=True, slots=True)
+class ImuSample:
+    """In the sensor's own axes. What is missing, or what the device does not measure, is NaN."""
+
+    orientation: Floats
+    """w, x, y, z of the sensor in a world whose z is up."""
+    gyro: Floats
+    """rad/s."""
+    acceleration: Floats
+    """m/s^2, which at rest is 9.81 upwards."""
+
+
+@dataclass(frozen=True, slots=True)
 class Reading:
     """One sample of every joint, in the robot file's order. A missing value is NaN, never an old one."""
 
@@ -18,6 +30,10 @@ class Reading:
     velocity: Floats
     voltage: float
     """The supply, as the servos see it."""
+    imu: ImuSample | None = None
+    """None if the robot has none, or another node publishes it."""
+    contacts: Floats | None = None
+    """1 or 0 for each of the robot's `feet`; None if it has none."""
 
 
 class Level(IntEnum):
@@ -61,8 +77,8 @@ class Backend(Protocol):
     def write(self, targets: Floats) -> float:
         """Send a target to every joint, and return the time at which they were sent."""
 
-    def deactivate(self) -> None:
-        """Hold or relax, as the robot file says."""
+    def deactivate(self, relax: bool | None = None) -> None:
+        """Hold or relax; by default as `safety.on_stop` says. Reading may go on, and `activate` may follow."""
 
     def close(self) -> None: ...
 

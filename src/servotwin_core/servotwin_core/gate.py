@@ -7,6 +7,8 @@ import numpy as np
 from servotwin_core.robot import Robot
 from servotwin_core.units import Floats
 
+NAME = "safety gate"
+"""Of its row in `diagnostics`."""
 WAITING = "waiting for the first command"
 RAMP = "ramping from the held pose"
 CLAMPED = "clamped to the joint's limits"

@@ -56,3 +56,9 @@ class Log:
     run_info: Mapping[str, Any] = field(default_factory=dict)
     warnings: tuple[str, ...] = ()
     """What the reader dropped or assumed. Every report repeats them."""
+
+    @property
+    def faults(self) -> tuple[str, ...]:
+        """The lasting faults that the run was marked with."""
+        faults = self.run_info.get("faults")
+        return tuple(map(str, faults)) if isinstance(faults, list) else ()

@@ -12,6 +12,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr, field_
 from servotwin_core.errors import InputError, unknown
 from servotwin_core.policy_spec import PolicySpec
 from servotwin_core.schema import NearbyPath, Number, Section, Whole, not_a_switch, read_yaml, validate
+from servotwin_core.sensor_spec import Foot, Imu
 from servotwin_core.units import Floats
 
 Family = Literal["sts3215", "xl330"]
@@ -104,6 +105,9 @@ class Safety(Section):
     command_timeout_s: Positive = 0.5
     """How long commands may stop before the pose is held."""
     on_stop: Literal["hold", "relax"] = "hold"
+    """At the end of a run, on a signal and on an error."""
+    on_emergency: Literal["hold", "relax"] = "relax"
+    """When the emergency stop is called."""
 
 
 class Simulation(Section):
@@ -111,6 +115,8 @@ class Simulation(Section):
     timestep: Annotated[Number, Field(ge=1e-5, le=0.02)] = 0.002
     friction: Literal["stiff", "soft"] = "stiff"
     """`soft` is MuJoCo's default, which creeps under load; most policies were trained on it."""
+    imu_delay: Annotated[Number, Field(ge=0, le=2)] = 0.0
+    """Seconds by which the IMU's readings are old."""
     params: NearbyPath | None = None
     """A servo parameter file: a fit, or one of BAM's."""
     set: dict[str, Number] = Field(default_factory=dict)
@@ -129,6 +135,8 @@ class Robot(Section):
     bus: Bus = Bus()
     safety: Safety = Safety()
     simulation: Simulation = Simulation()
+    imu: Imu | None = None
+    feet: Annotated[dict[str, Foot], Field(max_length=8)] = Field(default_factory=dict)
     policy: PolicySpec = PolicySpec()
     defaults: dict[str, Any] = Field(default_factory=dict, exclude=True)
     """Keys that every joint has unless it gives its own."""
@@ -154,6 +162,13 @@ class Robot(Section):
         if repeated := [name for name, count in names.items() if count > 1]:
             raise ValueError(f"{repeated[0]!r} is a name or alias of two joints")
         return joints
+
+    @model_validator(mode="after")
+    def _imu_has_its_own_id(self) -> Self:
+        for name, joint in self.joints.items():
+            if self.imu and self.imu.id == joint.id:
+                raise ValueError(f"imu.id: {name} has id {joint.id} too")
+        return self
 
     @property
     def path(self) -> Path | None:

@@ -44,5 +44,7 @@ class BackendSettings(RobotSettings):
     """Seconds after which to stop."""
     wait_for: Commas[tuple[str, ...]] = ()
     """Nodes that must be subscribed to the states and the applied targets before anything moves."""
+    autostart: bool = True
+    """Configure and activate by itself. Otherwise it waits for lifecycle transitions."""
     commander: str | None = None
     """A node that must be subscribed to the states before anything moves."""

@@ -3,11 +3,18 @@
 COMMANDS = "joint_commands"
 APPLIED = "joint_commands_applied"
 STATES = "joint_states"
+TORQUE = "joint_torque_enabled"
+"""A JointState whose positions are 1 or 0, sent when torque is switched. Until then it is on."""
 IMU = "imu"
+CONTACTS = "foot_contacts"
+BATTERY = "battery_state"
 CMD_VEL = "cmd_vel"
 DIAGNOSTICS = "diagnostics"
 RUN_INFO = "run_info"
 CLOCK = "/clock"
+
+EMERGENCY_STOP = "emergency_stop"
+"""A Trigger service of the backend."""
 
 TWIN = "twin/"
 """Prefix of the simulated twin's topics in a `both` run."""

@@ -14,11 +14,9 @@ from replay_compare.formats.bag_writer import BagWriter
 from servotwin_core.errors import InputError
 from servotwin_core.log import Log, Series
 from servotwin_core.robot import Robot
-from servotwin_core.topics import APPLIED, COMMANDS, RUN_INFO, STATES, TWIN
+from servotwin_core.topics import APPLIED, COMMANDS, RUN_INFO, STATES, TORQUE, TWIN
 
-_TORQUE = "joint_torque_enabled"
-"""A saved log's torque switch, as a JointState whose positions are 1 or 0."""
-_JOINT_TOPICS = (STATES, APPLIED, COMMANDS, _TORQUE)
+_JOINT_TOPICS = (STATES, APPLIED, COMMANDS, TORQUE)
 _MAX_STAMP_S = 2**31 - 1
 """A header's seconds are an int32."""
 
@@ -90,7 +88,7 @@ class _Bag:
             raise self._lacks(space + STATES)
         if not commands:
             raise self._lacks(f"{space}{APPLIED} or {space}{COMMANDS}")
-        used = {t: self._joints[t] for t in (space + STATES, commands, space + _TORQUE) if t in self._joints}
+        used = {t: self._joints[t] for t in (space + STATES, commands, space + TORQUE) if t in self._joints}
         joints = tuple({name: None for topic in used.values() for name in topic.names})
         warnings = self._warnings + [
             f"dropped {topic.unreadable} unreadable messages of {name}"
@@ -101,7 +99,7 @@ class _Bag:
             warnings.append(f"no {APPLIED}: the targets are {COMMANDS}, from before the safety gate")
         if unstamped := [name for name, topic in used.items() if not topic.stamped]:
             warnings.append(f"{unstamped[0]} has no header stamps, so all times are those of reception")
-        torque = used.get(space + _TORQUE)
+        torque = used.get(space + TORQUE)
         log = Log(
             source=source,
             joints=joints,
@@ -134,7 +132,7 @@ def write(log: Log, path: Path) -> None:
         STATES: [log.positions] if log.velocities is None else [log.positions, log.velocities],
     }
     if log.torque_enabled is not None:
-        topics[_TORQUE] = [log.torque_enabled]
+        topics[TORQUE] = [log.torque_enabled]
     tables = {topic: side_by_side(series) for topic, series in topics.items()}
     rows = sorted(
         (time, topic, row) for topic, table in tables.items() for row, time in enumerate(table.time.tolist())

@@ -27,6 +27,7 @@ Set = Annotated[
     ),
 ]
 Seed = Annotated[int, Option("--seed", min=0, max=2**32 - 1, help="Seeds everything random.")]
+Namespace = Annotated[str | None, Option("--namespace", help="The ROS namespace of the run.")]
 Json = Annotated[
     Path | None, Option("--json", metavar="FILE", help="Write the result as JSON; - is standard output.")
 ]

@@ -48,7 +48,7 @@ def run(
     ] = False,
     viewer: Annotated[bool, Option("--viewer", help="Open MuJoCo's viewer.")] = False,
     seed: flags.Seed = 0,
-    namespace: Annotated[str | None, Option(help="A ROS namespace for every node and topic.")] = None,
+    namespace: flags.Namespace = None,
 ) -> None:
     """Run a policy or a test motion in the simulator or on the servo bus, and record it."""
     given = {name: value for name, value in locals().items() if value is not None and name != "external"}

@@ -1,30 +1,30 @@
 """The node around either backend: the same topics, clock and safety gate for simulated and real servos."""
 
-import json
 import time
 from collections.abc import Callable
 from typing import Any
 
-from diagnostic_msgs.msg import DiagnosticArray
 from sensor_msgs.msg import JointState
-from std_msgs.msg import String
+from std_srvs.srv import Trigger
 
 from servotwin_core import gate, topics
 from servotwin_core.backend import Backend, Level, Reading, Status
 from servotwin_core.errors import ServotwinError
 from servotwin_core.robot import Robot
 from servotwin_core.ros import qos
+from servotwin_core.ros.backend_topics import BackendTopics
 from servotwin_core.ros.host import Host
-from servotwin_core.ros.messages import JointPublisher, diagnostics, floats
+from servotwin_core.ros.messages import floats
 from servotwin_core.run_info import describe_run
 from servotwin_core.settings import BackendSettings
 from servotwin_core.units import Floats
 
 _DIAGNOSTICS_S = 0.2
+_EMERGENCY = "the emergency stop was called"
 
 
 class BackendNode:
-    """Publishes state each period, and applies a target as soon as it arrives.
+    """Publishes state each period, and applies a target as soon as it arrives. Its host is a `ManagedNode`.
 
     With `lockstep`, a period ends when a command arrives, and `lockstep` is told each new time.
     """
@@ -40,35 +40,42 @@ class BackendNode:
         self._host, self._settings, self._robot, self._backend = host, settings, robot, backend
         self._lockstep = lockstep
         # Stamps look like the date, but do not jump when the date is set.
-        self._epoch = 0.0 if lockstep else time.time() - time.monotonic()
+        self._topics = BackendTopics(host, robot, epoch=0.0 if lockstep else time.time() - time.monotonic())
         self._gate: gate.SafetyGate | None = None
-        self._started = self._reported = 0.0
-        self._states = JointPublisher(host.publisher(JointState, topics.STATES), robot.names)
-        self._applied = JointPublisher(host.publisher(JointState, topics.APPLIED), robot.names)
-        self._diagnostics = host.publisher(DiagnosticArray, topics.DIAGNOSTICS)
-        self._run_info = host.publisher(String, topics.RUN_INFO, qos.LATCHED)
+        """There is one while the node is active."""
+        self._started: float | None = None
+        self._timer: Any = None
+        self._reported = 0.0
+        self._relaxed = False
+        self._info: dict[str, Any] = {}
+        self._faults: list[str] = []
+        host.node.managed = self
         host.node.create_subscription(JointState, topics.COMMANDS, self._on_command, qos.NEWEST)
+        host.node.create_service(Trigger, topics.EMERGENCY_STOP, self._on_emergency)
 
     def run(self) -> None:
+        """Until the host stops. Raises if the run had a lasting fault."""
         try:
             self._host.require_sole_publisher(topics.APPLIED)
-            self._backend.configure()
-            readers, commander = self._settings.wait_for, self._settings.commander
-            everyone = (*readers, commander) if commander else readers
-            self._host.wait_for({topics.STATES: everyone, topics.APPLIED: readers})
-            if not self._host.stopping:
-                self._activate()
-                self._host.spin()
+            if self._settings.autostart:
+                self._start()
+            self._host.spin()
+        except ServotwinError as error:
+            if self._started is None:
+                raise
+            self._faults.append(str(error))
+        except Exception as error:
+            self._faults.append(f"the backend failed: {error!r}")
+            raise
         finally:
-            try:
-                self._backend.deactivate()
-                faults = [row.message for row in self._backend.health() if row.level == Level.ERROR]
-            finally:
-                self._backend.close()
-        if faults:
-            raise ServotwinError("\n".join(faults))
+            self.shutdown()
+        if self._faults:
+            raise ServotwinError("\n".join(self._faults))
 
-    def _activate(self) -> None:
+    def configure(self) -> None:
+        self._backend.configure()
+
+    def activate(self) -> None:
         settings = self._settings
         info = describe_run(
             self._robot,
@@ -77,45 +84,117 @@ class BackendNode:
             motion=settings.motion,
             seed=settings.seed,
         )
-        reading = self._backend.activate()
-        self._run_info.publish(String(data=json.dumps(info | self._backend.describe())))
+        try:
+            reading = self._backend.activate()
+        except ServotwinError:
+            self._backend.deactivate()
+            raise
+        self._info = info | self._backend.describe()
+        self._topics.run_info(self._info, self._faults)
         self._gate = gate.SafetyGate(self._robot, reading.position)
-        self._started = self._reported = reading.time
-        if self._lockstep:
-            self._publish(reading)
-        else:
-            self._host.every(self._robot.period, self._cycle)
+        self._note_torque(relaxed=False)
+        if self._started is None:
+            self._started = self._reported = reading.time
+            if self._lockstep:
+                self._publish(reading)
+        if not (self._lockstep or self._timer):
+            self._timer = self._host.every(self._robot.period, self._cycle)
+
+    def deactivate(self) -> None:
+        if self._gate:
+            self._stop_driving(relax=self._robot.safety.on_stop == "relax")
+
+    def cleanup(self) -> None:
+        if self._timer:
+            self._host.node.destroy_timer(self._timer)
+        self._timer = None
+        self._backend.close()
+
+    def shutdown(self) -> None:
+        """Safe in any state, and more than once."""
+        self._host.stop()
+        try:
+            self.deactivate()
+            for row in self._backend.health():
+                if row.level == Level.ERROR and not any(row.message in fault for fault in self._faults):
+                    self._faults.append(f"{row.name}: {row.message}")
+            self._report_faults()
+        finally:
+            self.cleanup()
+
+    def _start(self) -> None:
+        self._host.node.transition("configure")
+        readers, commander = self._settings.wait_for, self._settings.commander
+        everyone = (*readers, commander) if commander else readers
+        self._host.wait_for({topics.STATES: everyone, topics.APPLIED: readers})
+        if not self._host.stopping:
+            self._host.node.transition("activate")
+
+    def _stop_driving(self, relax: bool) -> None:
+        self._gate = None
+        self._backend.deactivate(relax)
+        self._note_torque(relaxed=relax or self._relaxed)
+
+    def _on_emergency(self, _: Any, response: Any) -> Any:
+        was_active = self._gate is not None
+        self._stop_driving(relax=self._robot.safety.on_emergency == "relax")
+        if was_active:
+            self._host.node.transition("deactivate")
+        if _EMERGENCY not in self._faults:
+            self._faults.append(_EMERGENCY)
+        self._report_faults()
+        errors = [row.message for row in self._backend.health() if row.level == Level.ERROR]
+        response.success = not errors
+        response.message = "\n".join(errors) or ("torque is off" if self._relaxed else "holding the pose")
+        return response
 
     def _on_command(self, message: Any) -> None:
         if self._gate:
             self._send(self._gate.admit(message.name, floats(message.position), self._backend.now()))
-            if self._lockstep:
-                self._cycle()
+        if self._lockstep and self._started is not None:
+            self._cycle()
 
     def _send(self, targets: Floats | None) -> None:
         if targets is not None:
-            self._applied.publish(self._epoch + self._backend.write(targets), targets)
+            self._topics.applied(self._backend.write(targets), targets)
 
     def _cycle(self) -> None:
-        assert self._gate
+        assert self._started is not None
         reading = self._backend.read()
         self._publish(reading)
-        self._send(self._gate.idle(self._backend.now()))
+        if self._gate:
+            self._send(self._gate.idle(self._backend.now()))
         if reading.time - self._reported >= _DIAGNOSTICS_S:
             self._reported = reading.time
-            rows = [self._gate_status(self._gate), *self._backend.health()]
-            self._diagnostics.publish(diagnostics(self._epoch + reading.time, self._robot.name, rows))
+            self._report()
         if self._settings.duration and reading.time - self._started >= self._settings.duration:
             self._host.stop()
 
     def _publish(self, reading: Reading) -> None:
         if self._lockstep:
             self._lockstep(reading.time)
-        self._states.publish(self._epoch + reading.time, reading.position, reading.velocity)
+        self._topics.reading(reading)
 
-    @staticmethod
-    def _gate_status(safety: gate.SafetyGate) -> Status:
-        reasons = safety.reasons()
+    def _note_torque(self, relaxed: bool) -> None:
+        if relaxed != self._relaxed and self._started is not None:
+            self._relaxed = relaxed
+            self._topics.torque(self._backend.now(), enabled=not relaxed)
+
+    def _report_faults(self) -> None:
+        if self._faults and self._info:
+            self._topics.run_info(self._info, self._faults)
+            self._report()
+
+    def _report(self) -> None:
+        rows = [self._gate_status(), *self._backend.health()]
+        rows += [Status("run", Level.ERROR, "; ".join(self._faults))] if self._faults else []
+        self._topics.diagnostics(self._backend.now(), rows)
+
+    def _gate_status(self) -> Status:
+        if self._gate is None:
+            reasons = dict.fromkeys(self._robot.names, "the backend is not active")
+        else:
+            reasons = self._gate.reasons()
         message = next(iter(reasons.values()), "applying what is asked")
         expected = not reasons or message in (gate.WAITING, gate.RAMP)
-        return Status("safety gate", Level.OK if expected else Level.WARN, message, reasons)
+        return Status(gate.NAME, Level.OK if expected else Level.WARN, message, reasons)
