@@ -8,6 +8,10 @@ from servo_hw_interface.registers import Block, Register, Values
 from servotwin_core.errors import InputError
 from servotwin_core.robot import Joint
 
+Physical = dict[str, float | None]
+"""What shapes a servo's motion: `p`, `i` and `d` as stored, `max_pwm` (a share), `max_speed` (rad/s),
+`max_acceleration` (rad/s^2) and `dead_band` (rad). None is no limit."""
+
 
 @dataclass(frozen=True, slots=True)
 class Setting:
@@ -48,6 +52,8 @@ class ServoFamily(Protocol):
         """In order: each must be confirmed before the next is written."""
 
     def mismatches(self, joint: Joint, values: Values) -> list[Mismatch]: ...
+
+    def physical(self, values: Values) -> Physical: ...
 
     def travel(self, values: Values) -> tuple[int, int]:
         """The lowest and highest goal that the servo follows, in ticks."""

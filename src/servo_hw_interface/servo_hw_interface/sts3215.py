@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from servo_hw_interface.angles import LAST_TICK
-from servo_hw_interface.family import Mismatch, Setting, limiter_counts
+from servo_hw_interface.family import Mismatch, Physical, Setting, limiter_counts
 from servo_hw_interface.registers import Block, Register, Values, by_name
 from servotwin_core.robot import Joint
 from servotwin_core.units import TICK_RAD
@@ -63,7 +63,9 @@ _MOST_ACCELERATION = 254
 _MOST_SPEED = 32767
 _FULL_DUTY = 1000
 _POSITION_MODE = 0
-_SPEED_BITS = 0x04 | 0x08  # of `phase`: speeds are in tick/s, and a cap of 0 means fastest, not stop
+_COARSE_SPEED_UNIT = 50 * TICK_RAD  # rad/s
+_FINE_SPEED = 0x04  # of `phase`: speeds are in tick/s
+_SPEED_BITS = _FINE_SPEED | 0x08  # and a cap of 0 means fastest, not stop
 _ALARMS = {
     0x01: "voltage",
     0x02: "encoder",
@@ -127,6 +129,20 @@ class Sts3215:
             )
             found.append(Mismatch("max_torque", advice, blocks_torque=False))
         return found
+
+    def physical(self, values: Values) -> Physical:
+        speed_unit = TICK_RAD if values["phase"] & _FINE_SPEED else _COARSE_SPEED_UNIT
+        speeds = abs(values["speed_cap"]) * speed_unit, values["speed_ceiling"] * _COARSE_SPEED_UNIT
+        accelerations = (
+            values[name] * _ACCELERATION_UNIT for name in ("acceleration", "acceleration_ceiling")
+        )
+        return {
+            **{gain: values[f"{gain}_gain"] for gain in "pid"},
+            "max_pwm": values["torque_limit"] / _FULL_DUTY,
+            "max_speed": min(filter(None, speeds), default=None),
+            "max_acceleration": min(filter(None, accelerations), default=None),
+            "dead_band": (values["dead_band_cw"] + values["dead_band_ccw"]) / 2 * TICK_RAD,
+        }
 
     def travel(self, values: Values) -> tuple[int, int]:
         # Both limits at 0 mean none.

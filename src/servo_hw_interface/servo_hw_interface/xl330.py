@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 
 from servo_hw_interface.angles import LAST_TICK, TURN_TICKS
-from servo_hw_interface.family import Mismatch, Setting, limiter_counts
+from servo_hw_interface.family import Mismatch, Physical, Setting, limiter_counts
 from servo_hw_interface.registers import Block, Register, Values, by_name
 from servotwin_core.robot import Joint
 
@@ -106,6 +106,18 @@ class Xl330:
             wanted = values["drive_mode"] & ~_TIMED_PROFILES
             found.append(Mismatch("drive_mode", f"it would take the limiters as times; they need {wanted}"))
         return found
+
+    def physical(self, values: Values) -> Physical:
+        # A profile velocity of 0 turns the whole profile off, and a timed one is no fixed limit.
+        speed = 0 if values["drive_mode"] & _TIMED_PROFILES else values["profile_velocity"]
+        acceleration = values["profile_acceleration"] if speed else 0
+        return {
+            **{gain: values[f"{gain}_gain"] for gain in "pid"},
+            "max_pwm": min(abs(values["goal_pwm"]), values["pwm_limit"]) / _FULL_DUTY,
+            "max_speed": speed * _VELOCITY_UNIT if 0 < speed < _MOST_PROFILE else None,
+            "max_acceleration": acceleration * _ACCELERATION_UNIT or None,
+            "dead_band": 0.0,
+        }
 
     def travel(self, values: Values) -> tuple[int, int]:
         seam = _homing_offset(values)
