@@ -10,7 +10,7 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from mujoco_sim_node import _native, law
+from mujoco_sim_node import _inertial, _native, law
 from mujoco_sim_node._native import call, read_float, read_int, read_pointer
 from mujoco_sim_node.law import Record, Records, compiled
 from servotwin_core.units import Floats
@@ -27,9 +27,9 @@ JOINT = _layout(
     "goal duty current torque load encoder_zero",
 )
 WORLD = _layout(
-    # Addresses, then the steps taken since the reset.
-    "mj_step model data efc_type efc_force steps",
-    "timestep supply sag floor volts",
+    # Addresses, the last degree of freedom that moves the IMU (or -1), and the steps since the reset.
+    "mj_step model data efc_type efc_force imu_sensors cdof dof_parent imu_dof steps",
+    "timestep supply sag floor volts imu_delay",
 )
 
 _part = njit(error_model="numpy")
@@ -123,6 +123,7 @@ def _compile_advance(callees: int) -> Any:
         firmwares: Records,
         joints: Records,
         history: Floats,
+        imu_history: Floats,
         qpos: Floats,
         qvel: Floats,
         applied: Floats,
@@ -134,11 +135,13 @@ def _compile_advance(callees: int) -> Any:
         goals: Floats,
         times: Floats,
         samples: Floats,
+        imu_samples: Floats,
     ) -> int:
         """Step up to each of `times`, and note what the encoders see. Returns how many, or `DIVERGED`.
 
         `history` is a ring of (position, velocity) for each step and joint, a power of two long. Its entry
         after the newest is a forecast, which serves times between steps without running ahead of commands.
+        `imu_history` is the same for the IMU, which is not sampled if `imu_samples` is empty.
         """
         _ = callees
         world: Record = worlds[0]
@@ -173,6 +176,8 @@ def _compile_advance(callees: int) -> Any:
                     return DIVERGED
                 world.steps += 1
                 _measure_loads(world, joints, bias, constraint)
+                if world.imu_dof >= 0:
+                    _inertial.note(world, qvel, imu_history)
 
                 for index in range(len(joints)):
                     joint = joints[index]
@@ -191,13 +196,15 @@ def _compile_advance(callees: int) -> Any:
                 samples[row, 1, index] = _recall(
                     history, index, 1, seen - servo.velocity_delay / world.timestep
                 )
+            if len(imu_samples):
+                _inertial.recall(imu_history, now - world.imu_delay / world.timestep, imu_samples[row])
         return len(times)
 
     return advance
 
 
 advance = _compile_advance(
-    zlib.crc32(b"".join(Path(str(each.__file__)).read_bytes() for each in (law, _native)))
+    zlib.crc32(b"".join(Path(str(each.__file__)).read_bytes() for each in (law, _native, _inertial)))
 )
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import mujoco
 import numpy as np
 
+from mujoco_sim_node._imu import add_imu
 from mujoco_sim_node._loop import LEAST_FRICTION
 from mujoco_sim_node.servo_params import Params, ServoParams
 from servotwin_core.errors import InputError, unknown
@@ -56,7 +57,10 @@ def take_over(spec: mujoco.MjSpec, robot: Robot, params: Params) -> Mechanism:
     for hinge in hinges:
         _make_servo(hinge, params[hinge.name], stiff=robot.simulation.friction == "stiff")
     plays = [_play(hinge, robot, params[hinge.name].backlash) for hinge in hinges]
-    floating = _set_base(spec, robot, hinges[0])
+    root = _root(hinges[0])
+    if robot.imu:
+        add_imu(spec, robot, robot.imu, root)
+    floating = _set_base(spec, robot, root)
     _lock_others(spec, [*hinges, *filter(None, plays)])
     try:
         model = spec.compile()
@@ -136,11 +140,15 @@ def _play(hinge: mujoco.MjsJoint, robot: Robot, backlash: float) -> mujoco.MjsJo
     return play
 
 
-def _set_base(spec: mujoco.MjSpec, robot: Robot, hinge: mujoco.MjsJoint) -> mujoco.MjsBody:
-    """Hold or free the body at the root of `hinge`. Returns it if the MJCF lets it float, else None."""
+def _root(hinge: mujoco.MjsJoint) -> mujoco.MjsBody:
     root = hinge.parent
     while root.parent.name != "world":
         root = root.parent
+    return root
+
+
+def _set_base(spec: mujoco.MjSpec, robot: Robot, root: mujoco.MjsBody) -> mujoco.MjsBody:
+    """Hold or free `root`. Returns it if the MJCF lets it float, else None."""
     free = next((joint for joint in root.joints if joint.type == _FREE), None)
     if robot.simulation.base == "free":
         if free is None:

@@ -15,7 +15,7 @@ class Placement:
     def __init__(self, mechanism: Mechanism, data: mujoco.MjData, free: bool) -> None:
         self._model = model = mechanism.model
         self._data = data
-        self._hinges = mechanism.hinges
+        self._hinges, self._plays = mechanism.hinges, mechanism.plays
         self._root = mechanism.floating_body
         self._free = free
         self._ranges = model.jnt_range[self._hinges]
@@ -38,6 +38,14 @@ class Placement:
         else:
             self._ignore_overlaps()
         mujoco.mj_forward(model, data)
+
+    def turn(self, index: int, angle: float) -> None:
+        """Put one servo's hinge at rest at `angle`. Its range widens to include that."""
+        hinge = self._model.joint(self._hinges[index])
+        self._data.qpos[hinge.qposadr], self._data.qvel[hinge.dofadr] = angle, 0
+        hinge.range = min(self._ranges[index, 0], angle), max(self._ranges[index, 1], angle)
+        if (play := self._plays[index]) is not None:
+            self._data.joint(play).qpos = self._data.joint(play).qvel = 0
 
     def _hang(self) -> None:
         """Lift a fixed base until no pose reaches the floor."""

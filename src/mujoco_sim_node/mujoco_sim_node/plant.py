@@ -1,23 +1,27 @@
 """A robot in MuJoCo, moved by modelled servos. See docs/simulator.md."""
 
 import math
+from collections.abc import Mapping
 from functools import partial
 
 import mujoco
 import numpy as np
 
-from mujoco_sim_node import _loop, _native, law
+from mujoco_sim_node import _inertial, _loop, _native, law
 from mujoco_sim_node._commands import Commands
+from mujoco_sim_node._feet import Feet
+from mujoco_sim_node._imu import LONGEST_DELAY_S, ImuState, as_sample
 from mujoco_sim_node._mjcf import Mechanism, read_spec, take_over
 from mujoco_sim_node._placement import Placement
 from mujoco_sim_node.params import Params, load_params
-from servotwin_core.backend import Reading
+from servotwin_core.backend import ImuSample, Reading
 from servotwin_core.errors import InputError, ServotwinError
 from servotwin_core.log import Series
 from servotwin_core.robot import Robot
 from servotwin_core.units import Bools, Floats
 
 _LONGEST_ROLLOUT_H = 24
+_NO_IMU = np.empty((0, _inertial.WIDTH))
 
 
 class Plant:
@@ -38,7 +42,9 @@ class Plant:
         self.data = data = mujoco.MjData(model)
         self._seed = seed
         self._placement = Placement(mechanism, data, free=robot.simulation.base == "free")
-        self._world = _world_record(robot, model, data)
+        self._imu = ImuState(robot, robot.imu, model, data) if robot.imu else None
+        self._feet = Feet(robot, model, data) if robot.feet else None
+        self._world = _world_record(robot, model, data, self._imu)
         self._joints = _joint_records(robot, mechanism)
         self._servos = law.servo_records([self.params[name] for name in robot.names])
         self._firmware = np.zeros(len(robot.joints), law.FIRMWARE)
@@ -50,9 +56,11 @@ class Plant:
         self._history = np.zeros((1 << remembered.bit_length(), len(robot.joints), 2))
         self._now = np.zeros(1)
         self._sample = np.zeros((1, 2, len(robot.joints)))
+        self._imu_sample = np.zeros((1, _inertial.WIDTH)) if self._imu else _NO_IMU
         self._advance = partial(
             _loop.advance,
             *(self._world, self._servos, self._firmware, self._joints, self._history),
+            self._imu.history if self._imu else _NO_IMU,
             *(data.qpos, data.qvel, data.qfrc_applied, model.dof_frictionloss),
             *(data.qfrc_bias, data.qfrc_constraint, data.warning.number),
         )
@@ -77,6 +85,18 @@ class Plant:
         """Amperes through each motor, signed as its torque. The supply gives `duty * current`."""
         return np.array(self._joints["current"], dtype=float)
 
+    @property
+    def imu_delay(self) -> float:
+        """Seconds by which the IMU's readings are old. It may be set at any time, and outlasts a reset."""
+        return float(self._world["imu_delay"][0])
+
+    @imu_delay.setter
+    def imu_delay(self, delay: float) -> None:
+        if not 0 <= delay <= LONGEST_DELAY_S:
+            raise InputError(f"imu_delay must be from 0 to {LONGEST_DELAY_S:g} s, got {delay:g}")
+        self._world["imu_delay"] = delay
+        self._refresh()
+
     def reset(self, pose: Floats | None = None) -> None:
         """Time 0, at rest, with torque on and `pose` (or home) as goal. Firmware and supply stay as set."""
         pose = self.robot.home if pose is None else np.asarray(pose, dtype=float)
@@ -99,7 +119,21 @@ class Plant:
         self._world["volts"] = self._world["supply"]
         self._commands.clear()
         self._random = np.random.default_rng(self._seed)
-        self._run(self._now, self._sample)
+        if self._imu:
+            self._imu.rest()
+        self._refresh()
+
+    def place(self, angles: Mapping[int, float]) -> None:
+        """Put joints, by index, at rest at these angles, as a hand would. Time and goals stay.
+
+        Nothing holds them there: a load beyond their friction moves them on, as does a motor that is on.
+        """
+        if not all(map(math.isfinite, angles.values())):
+            raise InputError(f"a joint can only be placed at a finite angle, got {dict(angles)}")
+        for index, angle in angles.items():
+            self._placement.turn(index, angle - self._servos["encoder_bias"][index])
+            self._history[:, index] = angle, 0
+        self._refresh()
 
     def command(self, targets: Floats, at: float | None = None) -> None:
         """Send targets at plant time `at` (or now). Each acts after its servo's delay; NaN keeps a goal."""
@@ -109,12 +143,16 @@ class Plant:
         """Simulate up to `time`, which need not be a whole step. A time that has passed changes nothing."""
         if _finite(time) > self._now[0]:
             self._now[0] = time
-            self._run(self._now, self._sample)
+            self._refresh()
 
     def sense(self) -> Reading:
-        """What the servos report now: delayed, biased, noisy and rounded."""
+        """What the robot reports now. The servos' readings are delayed, biased, noisy and rounded."""
         sample = self._encode(self._sample.copy())
-        return Reading(self.time, sample[0, 0], sample[0, 1], float(self._world["volts"][0]))
+        imu = as_sample(self._imu_sample[0].copy()) if self._imu else None
+        contacts = None
+        if self._feet:
+            contacts = self._feet.in_last_step() if self._world["steps"][0] else self._feet.at_start()
+        return Reading(self.time, sample[0, 0], sample[0, 1], float(self._world["volts"][0]), imu, contacts)
 
     def set_torque(self, enabled: Bools) -> None:
         """Switch each motor. One that comes on heads for its goal from where it is."""
@@ -162,6 +200,20 @@ class Plant:
 
         The same as `reset`, then `command`, `set_torque`, `advance_to` and `sense`, but all compiled.
         """
+        return self._rollout(targets, times, start, torque_enabled, _NO_IMU)
+
+    def rollout_with_imu(
+        self, targets: Series, times: Floats, start: Floats, torque_enabled: Series | None = None
+    ) -> tuple[Floats, Floats, ImuSample]:
+        """As `rollout`, and the IMU's readings, whose arrays have a row for each of `times`."""
+        if self._imu is None:
+            raise InputError(f"{self.robot.source}: has no `imu` to simulate")
+        imu = np.empty((len(times), _inertial.WIDTH))
+        return *self._rollout(targets, times, start, torque_enabled, imu), as_sample(imu)
+
+    def _rollout(
+        self, targets: Series, times: Floats, start: Floats, torque_enabled: Series | None, imu: Floats
+    ) -> tuple[Floats, Floats]:
         samples = np.empty((len(times), 2, len(self._joints)))
         if len(times) == 0:
             return samples[:, 0], samples[:, 1]
@@ -178,18 +230,22 @@ class Plant:
         done = 0
         for at, switches in _changes(torque_enabled, times[0], times[-1]):
             before = int(np.searchsorted(elapsed, at))
-            self._run(elapsed[done:before], samples[done:before])
+            self._run(elapsed[done:before], samples[done:before], imu[done:before])
             self.advance_to(at)
             self.set_torque(np.where(np.isnan(switches), self._joints["enabled"], switches) != 0)
             done = before
-        self._run(elapsed[done:], samples[done:])
+        self._run(elapsed[done:], samples[done:], imu[done:])
         self.advance_to(elapsed[-1])
         self._encode(samples)
         return samples[:, 0].copy(), samples[:, 1].copy()
 
-    def _run(self, times: Floats, samples: Floats) -> None:
-        """Fill `samples` with a (positions, velocities) for each of `times`."""
-        while (done := self._advance(self._commands.sent, self._commands.goals, times, samples)) < len(times):
+    def _refresh(self) -> None:
+        self._run(self._now, self._sample, self._imu_sample)
+
+    def _run(self, times: Floats, samples: Floats, imu: Floats) -> None:
+        """Fill `samples` with a (positions, velocities) for each of `times`, and `imu` unless it is empty."""
+        commands = self._commands
+        while (done := self._advance(commands.sent, commands.goals, times, samples, imu)) < len(times):
             if done == _loop.DIVERGED:
                 timestep = self.model.opt.timestep
                 raise ServotwinError(
@@ -197,7 +253,7 @@ class Plant:
                     f"{self._world['steps'][0] * timestep:.3f} s; check the servo parameters, "
                     f"or shorten simulation.timestep from {timestep:g}"
                 )
-            times, samples = times[done:], samples[done:]
+            times, samples, imu = times[done:], samples[done:], imu[done:]
 
     def _encode(self, samples: Floats) -> Floats:
         if self._noisy:
@@ -228,7 +284,9 @@ def _changes(series: Series | None, start: float, end: float) -> list[tuple[floa
     return [(series.time[row] - start, series.values[row]) for row in rows]
 
 
-def _world_record(robot: Robot, model: mujoco.MjModel, data: mujoco.MjData) -> law.Records:
+def _world_record(
+    robot: Robot, model: mujoco.MjModel, data: mujoco.MjData, imu: ImuState | None
+) -> law.Records:
     mujoco.mj_forward(model, data)
     values = {
         "mj_step": _native.MJ_STEP,
@@ -240,6 +298,8 @@ def _world_record(robot: Robot, model: mujoco.MjModel, data: mujoco.MjData) -> l
         "supply": robot.supply.voltage,
         "sag": robot.supply.sag,
         "floor": robot.supply.floor,
+        "imu_delay": robot.simulation.imu_delay,
+        **(imu.world if imu else {"imu_dof": -1}),
     }
     return np.array([tuple(values.get(name, 0) for name in _loop.WORLD.names or ())], _loop.WORLD)
 
