@@ -1,11 +1,18 @@
 """The servo bus: bytes in, timed replies out. It has no clock of its own, and never waits."""
 
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Mapping
+from operator import attrgetter
+from threading import RLock
 
 from mujoco_sim_node.plant import Plant
+from servo_emulator.board import Board
+from servo_emulator.device import Device
 from servo_emulator.families import family_of
+from servo_emulator.faults import parse_faults
+from servo_emulator.injector import Injector
+from servo_emulator.line import Line, Reply
 from servo_emulator.mechanics import Mechanics
-from servo_emulator.servo import Servo
+from servo_emulator.servo import Servo, Write
 from servo_emulator.wire import BITS_PER_BYTE, Parser
 from servotwin_core.robot import Robot
 
@@ -13,40 +20,80 @@ _MAX_GAP_S = 1.5e-3
 """A longer silence inside a request drops it (ROBOTIS's e-Manual; Feetech gives no figure)."""
 
 
-class Reply(NamedTuple):
-    time: float
-    """When its last byte has crossed the wire."""
-    data: bytes
-
-
 class Bus:
-    """A robot's servos on one half-duplex line. Times are seconds since power-on."""
+    """A robot's servos on one half-duplex line. Times are seconds since power-on. Any thread may call it."""
 
-    def __init__(self, robot: Robot, plant: Plant) -> None:
+    def __init__(self, robot: Robot, plant: Plant, *, seed: int = 0, faults: Iterable[str] = ()) -> None:
+        self._robot = robot
         self._family = family_of(robot)
-        self._baud_rate = robot.bus.baud_rate
         self._parser = Parser(self._family.framing)
         self._mechanics = Mechanics(robot, plant)
         kind = self._family.servo
-        baud = kind.BAUD_RATES.index(self._baud_rate)
+        baud = kind.BAUD_RATES.index(robot.bus.baud_rate)
         self.servos: list[Servo] = [
-            kind.set_up(joint, baud, robot.supply.voltage, self._mechanics, index)
-            for index, joint in enumerate(robot.joints.values())
+            kind.set_up(name, joint, baud, robot.supply.voltage, self._mechanics, index)
+            for index, (name, joint) in enumerate(robot.joints.items())
         ]
+        boards = [Board(robot, self._mechanics)] if robot.imu or robot.feet else []
+        self._devices: list[Device] = [*self.servos, *boards]
+        self._line = Line(self._family.framing, robot.period, seed)
+        self._injector = Injector(self.servos, self._mechanics, self._line)
+        self._injector.power_on(parse_faults(faults, robot))
+        self._timed: list[Injector | Servo] = [self._injector, *self.servos]
+        self._lock = RLock()
         self.free_at = 0.0
         """When the last byte so far, of the host or a servo, will have crossed the wire."""
 
     @property
     def released(self) -> bool:
-        """Whether torque has ever been on. Until then the plant stands still."""
+        """Whether the plant moves. It stands still until torque comes on."""
         return self._mechanics.released
+
+    @property
+    def unplugged(self) -> bool:
+        return self._injector.unplugged
+
+    def inject(self, fault: str) -> None:
+        """Add a fault. Without `@`, it starts now."""
+        with self._lock:
+            self._injector.add(parse_faults([fault], self._robot))
+
+    def clear(self) -> None:
+        """End every fault, and forget those still to come. A latched alarm and lost RAM stay as they are."""
+        with self._lock:
+            self._injector.clear()
+
+    def move_by_hand(self, angles: Mapping[str, float]) -> None:
+        """Turn joints whose torque is off to these true angles. A robot that is all limp stays there."""
+        with self._lock:
+            self._mechanics.place(angles)
+            for servo in self.servos:
+                servo.refresh()
+
+    def listen(self, listener: Callable[[Write], object]) -> None:
+        """From now on, call `listener` for each register of each write that reaches a servo, in order."""
+        with self._lock:
+            for servo in self.servos:
+                servo.listeners.append(listener)
 
     def receive(self, data: bytes, now: float, baud_rate: int | None = None) -> list[Reply]:
         """Take bytes that the host starts to send at `now`, by default at the robot file's baud rate.
 
         A request is carried out at the time of its last byte, which lies a little after `now`.
         """
-        baud_rate = baud_rate or self._baud_rate
+        with self._lock:
+            self.advance_to(now)
+            return [] if self.unplugged else self._exchange(data, now, baud_rate or self._robot.bus.baud_rate)
+
+    def advance_to(self, now: float) -> None:
+        """Let time pass: the plant moves, faults start and end, and watchdogs expire."""
+        with self._lock:
+            while (first := min(self._timed, key=attrgetter("deadline"))).deadline <= now:
+                self._mechanics.advance_to(first.deadline)
+                first.expire()
+            self._mechanics.advance_to(now)
+
+    def _exchange(self, data: bytes, now: float, baud_rate: int) -> list[Reply]:
         byte_s = BITS_PER_BYTE / baud_rate
         if now - self.free_at > _MAX_GAP_S:
             self._parser.reset()
@@ -55,18 +102,16 @@ class Bus:
         sent = 0
         for end, request in self._parser.feed(data):
             time += (end - sent) * byte_s
-            sent = end
             self.advance_to(time)
-            listeners = [servo for servo in self.servos if servo.hears(baud_rate)]
-            for pause, answer in self._family.execute(request, listeners):
-                time += pause + len(answer) * byte_s
-                replies.append(Reply(time, answer))
+            replies += self._line.echo(time, data[sent:end])
+            sent = end
+            hearing = [
+                each
+                for each in self._devices
+                if each.hears(baud_rate) and not self._injector.silences(each.name)
+            ]
+            for answer in self._line.collide(self._family.execute(request, hearing), hearing):
+                time += answer.pause + len(answer.data) * byte_s
+                replies += self._line.carry(time, answer)
         self.free_at = time + (len(data) - sent) * byte_s
-        return replies
-
-    def advance_to(self, now: float) -> None:
-        """Let time pass: the plant moves, and watchdogs expire."""
-        for servo in sorted((each for each in self.servos if each.deadline <= now), key=lambda s: s.deadline):
-            self._mechanics.advance_to(servo.deadline)
-            servo.expire()
-        self._mechanics.advance_to(now)
+        return replies + self._line.echo(self.free_at, data[sent:])

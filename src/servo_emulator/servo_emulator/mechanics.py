@@ -8,6 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from mujoco_sim_node.plant import Plant
+from servotwin_core.backend import Reading
+from servotwin_core.errors import InputError
 from servotwin_core.robot import Robot
 from servotwin_core.units import TICK_RAD
 
@@ -48,6 +50,7 @@ class Mechanics:
     """Holds the plant still, as a hand would, until a servo's torque first comes on."""
 
     def __init__(self, robot: Robot, plant: Plant) -> None:
+        self._robot = robot
         self._plant = plant
         self._sign = np.array([joint.sign for joint in robot.joints.values()])
         self._offset = np.array([joint.offset for joint in robot.joints.values()])
@@ -55,8 +58,13 @@ class Mechanics:
         self._torque = np.zeros(len(robot.joints), dtype=np.bool_)
         self._goals: dict[int, float] = {}
         self._controls: dict[int, Control] = {}
+        self._reading: Reading | None = None
         self._samples: list[Sample] | None = None
+        self._supply: float | None = None
         self._epoch: float | None = None
+        """The bus's time at the plant's time 0. None while the plant is held."""
+        self.released_at = math.inf
+        """When torque first came on."""
         self.now = 0.0
         """The bus's clock, in seconds since power-on."""
         plant.set_torque(self._torque)
@@ -64,6 +72,12 @@ class Mechanics:
     @property
     def released(self) -> bool:
         return self._epoch is not None
+
+    @property
+    def reading(self) -> Reading:
+        if self._reading is None:
+            self._reading = self._plant.sense()
+        return self._reading
 
     def advance_to(self, now: float) -> None:
         if now <= self.now:
@@ -73,11 +87,11 @@ class Mechanics:
         self.now = now
         if self._epoch is not None:
             self._plant.advance_to(now - self._epoch)
-            self._samples = None
+            self._reading = self._samples = None
 
     def sample(self, index: int) -> Sample:
         if self._samples is None:
-            reading = self._plant.sense()
+            reading = self.reading
             ticks = np.rint(self._sign * (reading.position - self._offset) / TICK_RAD).astype(int) + CENTRE
             duty = self._sign * self._plant.duty
             columns = ticks, self._sign * reading.velocity / TICK_RAD, duty, abs(duty * self._plant.current)
@@ -94,6 +108,7 @@ class Mechanics:
             return
         if self._epoch is None:
             self._epoch = self.now - self._plant.time
+            self.released_at = min(self.released_at, self.now)
         self._torque[index] = on
         self._plant.set_torque(self._torque)
         if on:
@@ -122,6 +137,33 @@ class Mechanics:
             max_acceleration=control.max_acceleration * TICK_RAD,
             dead_band=control.dead_band * TICK_RAD,
         )
+
+    def set_supply(self, voltage: float | None) -> None:
+        """None is the robot file's."""
+        if voltage != self._supply:
+            self._supply = voltage
+            self._plant.set_supply(self._robot.supply.voltage if voltage is None else voltage)
+            self._reading = self._samples = None
+
+    def mount(self, index: int, inverted: bool, zero: float) -> None:
+        """Fit a servo the other way round, or with its centre `zero` radians above the robot file's."""
+        joint = self._robot.joints[self._robot.names[index]]
+        self._sign[index] = -joint.sign if inverted else joint.sign
+        self._offset[index] = joint.offset + zero
+        self._samples = None
+
+    def place(self, angles: Mapping[str, float]) -> None:
+        """Put limp joints at these angles, and the robot at rest. If all are limp, it is held there."""
+        pose = self.reading.position.copy()
+        for name, angle in angles.items():
+            index = self._robot.index(name)
+            if self._torque[index]:
+                raise InputError(f"{name} cannot be moved by hand while its torque is on")
+            pose[index] = angle
+        self._plant.reset(pose)
+        self._plant.set_torque(self._torque)
+        self._epoch = self.now if self._torque.any() else None
+        self._reading = self._samples = None
 
     def _command(self, goals: Mapping[int, float], ago: float = 0.0) -> None:
         if powered := {index: tick for index, tick in goals.items() if self._torque[index]}:

@@ -1,6 +1,6 @@
 """A servo's memory: bytes to the bus, named numbers to the firmware."""
 
-from collections.abc import Container, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 
@@ -9,7 +9,7 @@ class Register:
     address: int
     size: int
     default: int = 0
-    accepts: Container[int] | None = None
+    accepts: Sequence[int] | None = None
     """The values that the host may write. None is read-only."""
     signed: bool = False
     """Two's complement."""

@@ -5,15 +5,20 @@ import os
 import select
 import time
 from collections import deque
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Mapping
+from concurrent import futures
 from contextlib import ExitStack
 from itertools import takewhile
+from pathlib import Path
 from typing import Self
 
 from mujoco_sim_node.params import Params
 from mujoco_sim_node.plant import Plant
-from servo_emulator.bus import Bus, Reply
+from servo_emulator.bus import Bus
 from servo_emulator.families import family_of
+from servo_emulator.line import Reply
+from servo_emulator.port import Port
+from servo_emulator.servo import Write
 from servo_emulator.terminal import Terminal
 from servotwin_core.robot import Robot
 
@@ -29,27 +34,42 @@ class Emulator:
     """A robot's servos behind a serial port. As a context manager, it serves in a background thread.
 
     Enter it once. Inside the block, `port` is the path to open, and that thread moves `plant` and `bus`.
+    Unless `paced`, its clock skips the time that bytes take on the wire. `link` is kept as a symbolic
+    link to the port.
     """
 
-    port: str
-
-    def __init__(self, robot: Robot, params: Params | None = None, *, seed: int = 0) -> None:
+    def __init__(
+        self,
+        robot: Robot,
+        params: Params | None = None,
+        *,
+        seed: int = 0,
+        faults: Iterable[str] = (),
+        paced: bool = True,
+        link: Path | None = None,
+    ) -> None:
         family_of(robot)  # Refuses a bad bus before the plant has taken its time to compile.
         self.plant = Plant(robot, params, seed=seed)
-        self.bus = Bus(robot, self.plant)
+        self.bus = Bus(robot, self.plant, seed=seed, faults=faults)
         self._baud_rate = robot.bus.baud_rate
+        self._paced = paced
+        self._link = link
         self._outbox: deque[Reply] = deque()
+        self._waiters: deque[futures.Future[None]] = deque()
+        self._serving: futures.Future[None] | None = None
         self._stop_at = math.inf
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:
-            self._terminal = Terminal(self._baud_rate)
-            stack.callback(self._terminal.close)
-            self.port = self._terminal.path
-            self._stop = os.eventfd(0)
-            stack.callback(os.close, self._stop)
-            self._serving = stack.enter_context(ThreadPoolExecutor(1, "emulator")).submit(self._serve)
+            self._port = Port(self._baud_rate, self._link)
+            stack.callback(self._port.unplug)
+            self._wake = os.eventfd(0)
+            stack.callback(os.close, self._wake)
+            self._power_on = time.monotonic()
+            self._serving = stack.enter_context(futures.ThreadPoolExecutor(1, "emulator")).submit(self._serve)
             self._resources = stack.pop_all()
+        if self.bus.unplugged:
+            self._catch_up()
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -57,53 +77,106 @@ class Emulator:
             self.stop()
             self.wait()
 
+    @property
+    def port(self) -> str:
+        """It may change when the port comes back after an `unplug`."""
+        return self._port.path
+
+    def inject(self, fault: str) -> None:
+        """Add a fault. Without `@`, it is in force when this returns."""
+        self._catch_up()
+        self.bus.inject(fault)
+        self._catch_up()
+
+    def clear(self) -> None:
+        """End every fault, and forget those still to come."""
+        self._catch_up()
+        self.bus.clear()
+        self._catch_up()
+
+    def move_by_hand(self, angles: Mapping[str, float]) -> None:
+        """Turn joints whose torque is off to these true angles. A robot that is all limp stays there."""
+        self._catch_up()
+        self.bus.move_by_hand(angles)
+
+    def listen(self, listener: Callable[[Write], object]) -> None:
+        """Have the serving thread call `listener` for each register written to a servo, in order."""
+        self.bus.listen(listener)
+
     def stop(self, linger: float = 0.0) -> None:
         """Stop once the client has closed the port, or after `linger` seconds. Returns at once."""
         self._stop_at = min(self._stop_at, time.monotonic() + linger)
-        os.eventfd_write(self._stop, 1)
+        os.eventfd_write(self._wake, 1)
 
     def wait(self) -> None:
         """Block until serving has stopped, and raise the error that stopped it, if any."""
-        self._serving.result()
+        if self._serving is not None:
+            self._serving.result()
+
+    def _catch_up(self) -> None:
+        """Wait until the bus has had what the client has sent, and the port is as the faults say."""
+        if self._serving is not None and not self._serving.done():
+            self._waiters.append(waiter := futures.Future[None]())
+            os.eventfd_write(self._wake, 1)
+            futures.wait([waiter, self._serving], return_when=futures.FIRST_COMPLETED)
 
     def _serve(self) -> None:
-        self._power_on = time.monotonic()
         while time.monotonic() < self._stop_at:
-            if self._outbox or self._clock() < self.bus.free_at:
-                self._transmit()
-            elif not self._listen() and self._stop_at < math.inf and not self._terminal.has_client():
+            waiting = len(self._waiters)
+            if self.bus.unplugged:
+                self._outbox.clear()
+                self._port.unplug()
+            else:
+                self._port.plug()
+            terminal = self._port.terminal
+            if waiting:
+                self._receive(terminal)
+            for _ in range(waiting):
+                self._waiters.popleft().set_result(None)
+            busy = self._attend(terminal)
+            if not busy and self._stop_at < math.inf and not (terminal and terminal.has_client()):
                 break
-        self._receive()  # A client's last words, such as torque off, still count.
+        self._receive(self._port.terminal)  # A client's last words, such as torque off, still count.
 
     def _clock(self) -> float:
         return time.monotonic() - self._power_on
 
-    def _listen(self) -> bool:
-        """Sleep until the client sends something, which gives True, or until the plant is due to move."""
-        line = self._terminal.fileno()
-        ready, _, _ = select.select([line, self._stop], [], [], _PHYSICS_S if self.bus.released else _IDLE_S)
-        if line in ready:
-            self._receive()
+    def _attend(self, terminal: Terminal | None) -> bool:
+        """Sleep until a request, a reply or the plant is due, and see to it. False if the line is idle."""
+        wait = _PHYSICS_S if self.bus.released else _IDLE_S
+        if terminal and self._outbox:
+            wait = min(wait, self._transmit(terminal))
+        sources = [self._wake]
+        if (taken := self.bus.free_at - self._clock()) > 0:
+            wait = min(wait, taken)
+        elif terminal:
+            sources.append(terminal.fileno())
+        ready, _, _ = select.select(sources, [], [], wait)
+        if self._wake in ready:
+            os.eventfd_read(self._wake)
+        if terminal and terminal.fileno() in ready:
+            self._receive(terminal)
             return True
-        if ready:
-            os.eventfd_read(self._stop)
-        self.bus.advance_to(self._clock())
-        if self._clock() - self.bus.free_at > _IDLE_S:
-            self._terminal.tidy()
-        return False
-
-    def _receive(self) -> None:
-        self._outbox.extend(self.bus.receive(self._terminal.read(), self._clock(), self._terminal.baud_rate))
-
-    def _transmit(self) -> None:
-        """Sleep until the next replies have crossed the wire, or until it is free, and hand them over."""
-        now = self._clock()
-        horizon = max(now, self._outbox[0].time + _BATCH_S) if self._outbox else now
-        batch = list(takewhile(lambda reply: reply.time <= horizon, self._outbox))
-        wait = (batch[-1].time if batch else self.bus.free_at) - now
-        if wait > 0:
-            time.sleep(min(wait, _PHYSICS_S))
-        if wait > _PHYSICS_S:
+        if wait >= _PHYSICS_S:
             self.bus.advance_to(self._clock())
-        elif batch:
-            self._terminal.write(b"".join(self._outbox.popleft().data for _ in batch))
+        if terminal and self._clock() - self.bus.free_at > _IDLE_S:
+            terminal.tidy()
+        return taken > 0 or bool(self._outbox)
+
+    def _receive(self, terminal: Terminal | None) -> None:
+        if terminal and (data := terminal.read()):
+            self._outbox.extend(self.bus.receive(data, self._clock(), terminal.baud_rate))
+            if not self._paced:
+                self._power_on -= max(self.bus.free_at - self._clock(), 0.0)
+        else:
+            self.bus.advance_to(self._clock())
+
+    def _transmit(self, terminal: Terminal) -> float:
+        """Hand over the replies that have arrived. Returns the seconds until the next are due."""
+        now = self._clock()
+        horizon = max(now, self._outbox[0].time + _BATCH_S)
+        batch = list(takewhile(lambda reply: reply.time <= horizon, self._outbox))
+        if batch[-1].time > now:
+            return batch[-1].time - now
+        terminal.write(b"".join(self._outbox.popleft().data for _ in batch))
+        return 0.0 if self._outbox else math.inf

@@ -1,10 +1,12 @@
 """What the firmware of both families has in common."""
 
 import math
-from abc import ABC, abstractmethod
+from abc import abstractmethod
+from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
+from servo_emulator.device import Device
 from servo_emulator.mechanics import TURN, Control, Mechanics, Sample
 from servo_emulator.registers import Memory
 
@@ -12,15 +14,34 @@ _TEMPERATURE_C = 30
 """A choice: a little above a room's. The plant has no thermal model."""
 _RETURN_DELAY_S = 2e-6
 """One count of the return delay register, in both vendors' tables."""
-_TURNAROUND_S = 20e-6
-"""A choice: neither vendor says how long a servo needs before it answers."""
 _FAR = 10_000 * TURN
 """Ticks to a goal that a turning shaft does not reach."""
 _SATURATING_GAIN = 100_000
 """A P gain at which one tick of error asks for more than full duty."""
 
 
-class Servo(ABC):
+class Condition(NamedTuple):
+    """What faults do to a servo for as long as they last."""
+
+    temperature: float | None = None
+    voltage: float | None = None
+    overloaded: bool = False
+    inverted: bool = False
+    zero: float = 0.0
+
+
+class Write(NamedTuple):
+    """A value that reached a servo for one of its registers, whether or not the servo took it."""
+
+    time: float
+    """Seconds since power-on."""
+    joint: str
+    register: str
+    """Among others `goal`, in ticks, and `torque`."""
+    value: int
+
+
+class Servo(Device):
     """One servo: its memory, and the shaft that the memory drives.
 
     A family's table names `id`, `baud`, `return_delay`, `torque`, `goal`, `max_temperature`,
@@ -31,7 +52,9 @@ class Servo(ABC):
     """By the code in the baud register."""
     BOOT_S: ClassVar[float]
 
-    def __init__(self, memory: Memory, mechanics: Mechanics, index: int) -> None:
+    def __init__(self, name: str, memory: Memory, mechanics: Mechanics, index: int) -> None:
+        super().__init__(name)
+        self.listeners: list[Callable[[Write], object]] = []
         self.memory = memory
         self.temperature = _TEMPERATURE_C
         self.deadline = math.inf
@@ -40,6 +63,11 @@ class Servo(ABC):
         self._index = index
         self._awake_at = 0.0
         self._turns = 0
+        self._misread = 0
+        """Ticks that a fault adds to the reported position alone."""
+        self._condition = Condition()
+        self._presets: dict[str, int] = {}
+        """What RAM registers hold at power-on, where a fault says so."""
         self._deferred: tuple[int, bytes] | None = None
         self._power_on()
 
@@ -49,14 +77,13 @@ class Servo(ABC):
 
     @property
     def pause(self) -> float:
-        """Seconds from the end of the packet before to the start of this servo's reply."""
-        return _TURNAROUND_S + self.memory["return_delay"] * _RETURN_DELAY_S
+        return super().pause + self.memory["return_delay"] * _RETURN_DELAY_S
 
     def hears(self, baud_rate: int) -> bool:
         return self._mechanics.now >= self._awake_at and self.BAUD_RATES[self.memory["baud"]] == baud_rate
 
-    def reboot(self) -> None:
-        self._awake_at = self._mechanics.now + self.BOOT_S
+    def reboot(self, silence: float | None = None) -> None:
+        self._awake_at = self._mechanics.now + (self.BOOT_S if silence is None else silence)
         self._deferred = None
         self.deadline = math.inf
         self._power_on()
@@ -64,21 +91,84 @@ class Servo(ABC):
     def expire(self) -> None:
         self.deadline = math.inf
 
+    def suffer(self, condition: Condition) -> None:
+        before, self._condition = self._condition, condition
+        if (before.inverted, before.zero) != (condition.inverted, condition.zero):
+            self._mechanics.mount(self._index, condition.inverted, condition.zero)
+            self._fold()
+        if before != condition:
+            self.refresh()
+
+    def preset(self, name: str, value: int) -> Callable[[], None]:
+        """Set a register now and for the next power-on. Returns what undoes that, unless the host has."""
+        before = self.memory[name]
+        self._keep(name, value)
+        self._set(name, value)
+
+        def undo() -> None:
+            if self.memory[name] == value:
+                self._keep(name, before)
+                self._set(name, before)
+            self._presets.pop(name, None)
+
+        return undo
+
+    def miscount(self, turns: int) -> Callable[[], None]:
+        """Count turns as if a limp shaft had made them. With torque on, only the reading is off."""
+        if self.memory["torque"]:
+            self._misread += turns * TURN
+        else:
+            self._turns -= turns
+
+        def undo() -> None:
+            self._misread = 0
+            if not self.memory["torque"]:
+                self._fold()
+
+        return undo
+
+    @abstractmethod
+    def refresh(self) -> None:
+        """Act on a change that did not come over the bus."""
+
     @abstractmethod
     def _power_on(self) -> None:
         """Set RAM, the turn count and the shaft as they are when power comes."""
+
+    @abstractmethod
+    def _fold(self) -> None:
+        """Clear the turn count."""
+
+    @abstractmethod
+    def _keep(self, name: str, value: int) -> None:
+        """Make this what the register holds at power-on."""
+
+    def _set(self, name: str, value: int) -> None:
+        self.memory[name] = value
+        self.refresh()
+
+    def _tell(self, values: Mapping[str, int]) -> None:
+        for listener in self.listeners:
+            for name, value in values.items():
+                listener(Write(self._mechanics.now, self.name, name, value))
 
     @property
     def _sample(self) -> Sample:
         return self._mechanics.sample(self._index)
 
     @property
+    def _celsius(self) -> int:
+        forced = self._condition.temperature
+        return self.temperature if forced is None else round(forced)
+
+    @property
     def _too_hot(self) -> bool:
-        return self.temperature > self.memory["max_temperature"]
+        return self._celsius > self.memory["max_temperature"]
 
     @property
     def _decivolts(self) -> int:
-        return round(self._sample.voltage * 10)
+        forced = self._condition.voltage
+        return round((self._sample.voltage if forced is None else forced) * 10)
 
     @property
     def _bad_voltage(self) -> bool:

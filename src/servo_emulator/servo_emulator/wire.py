@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
+from servo_emulator.device import Device
+
 BROADCAST = 0xFE
 BITS_PER_BYTE = 10
 """8N1: a start bit, eight data bits and a stop bit."""
@@ -19,8 +21,9 @@ class Request:
 
 
 class Answer(NamedTuple):
-    """What one servo sends."""
+    """What one device sends."""
 
+    sender: Device
     pause: float
     """Seconds of silence before its first byte."""
     data: bytes

@@ -4,6 +4,7 @@ import struct
 from collections.abc import Iterator, Sequence
 from enum import IntEnum
 
+from servo_emulator.board import Board
 from servo_emulator.dynamixel import packets
 from servo_emulator.dynamixel.packets import Error
 from servo_emulator.dynamixel.servo import Xl330
@@ -41,18 +42,19 @@ _ENTRY = struct.Struct("<BHH")
 """Id, address and count."""
 
 
-def execute(request: Request, servos: Sequence[Xl330]) -> list[Answer]:
-    """Carry out a request on the servos that heard it, and return their answers in order."""
+def execute(request: Request, devices: Sequence[Xl330 | Board]) -> list[Answer]:
+    """Carry out a request on the devices that heard it, and return their answers in order."""
     if request.instruction == packets.STATUS:
         return []
     if request.id != BROADCAST:
-        return _unicast(request, servos)
+        return _unicast(request, devices)
     if not request.intact:
         return []
+    servos = [each for each in devices if not isinstance(each, Board)]
     for servo in servos:
         servo.attend()
     if request.instruction in _GROUP_READS:
-        return _group_read(request, servos)
+        return _group_read(request, devices)
     if request.instruction in _GROUP_WRITES:
         writes = {servo_id: (address, data) for servo_id, address, data in _writes(request)}
         for servo in servos:
@@ -61,28 +63,45 @@ def execute(request: Request, servos: Sequence[Xl330]) -> list[Answer]:
         return []
     if (request.instruction, request.params) == (_Code.FACTORY_RESET, _RESET_ALL):
         return []
-    answers = [answer for each in sorted(servos, key=lambda s: s.id) if (answer := _single(request, each))]
+    answers = [answer for each in sorted(devices, key=lambda s: s.id) if (answer := _single(request, each))]
     return answers if request.instruction == _Code.PING else []
 
 
-def _unicast(request: Request, servos: Sequence[Xl330]) -> list[Answer]:
+def _unicast(request: Request, devices: Sequence[Xl330 | Board]) -> list[Answer]:
     answers = []
-    for servo in servos:
-        own = servo.id == request.id
-        if own or servo.memory["secondary_id"] == request.id:
-            if request.intact:
-                servo.attend()
-            if (answer := _single(request, servo)) and own:
+    for device in devices:
+        own = device.id == request.id
+        if own or (not isinstance(device, Board) and device.memory["secondary_id"] == request.id):
+            if request.intact and not isinstance(device, Board):
+                device.attend()
+            if (answer := _single(request, device)) and own:
                 answers.append(answer)
     return answers
 
 
-def _single(request: Request, servo: Xl330) -> Answer | None:
+def _single(request: Request, servo: Xl330 | Board) -> Answer | None:
+    if isinstance(servo, Board):
+        return Answer(servo, servo.pause, packets.status(servo.id, *_ask_board(request, servo)))
     servo_id, pause, level = servo.id, servo.pause, servo.memory["reply_level"]
     error, data = _perform(request, servo) if request.intact else (Error.CRC, b"")
     if level < _REPLY_LEVEL.get(request.instruction, 2):
         return None
-    return Answer(pause, packets.status(servo_id, error | servo.alert, data))
+    return Answer(servo, pause, packets.status(servo_id, error | servo.alert, data))
+
+
+def _ask_board(request: Request, board: Board) -> tuple[Error, bytes]:
+    if not request.intact:
+        return Error.CRC, b""
+    if request.instruction == _Code.PING:
+        return Error.NONE, bytes(3)
+    if request.instruction != _Code.READ:
+        return Error.INSTRUCTION, b""
+    params = request.params
+    return _read_board(board, *_SPAN.unpack(params)) if len(params) == _SPAN.size else (Error.LENGTH, b"")
+
+
+def _read_board(board: Board, address: int, count: int) -> tuple[Error, bytes]:
+    return (Error.ACCESS, b"") if address + count > board.SIZE else (Error.NONE, board.read(address, count))
 
 
 def _perform(request: Request, servo: Xl330) -> tuple[Error, bytes]:
@@ -110,24 +129,33 @@ def _perform(request: Request, servo: Xl330) -> tuple[Error, bytes]:
     return error, b""
 
 
-def _group_read(request: Request, servos: Sequence[Xl330]) -> list[Answer]:
+def _group_read(request: Request, devices: Sequence[Xl330 | Board]) -> list[Answer]:
     """Each servo waits for the one listed before it, so a silent one silences the rest."""
     reads = _reads(request)
     fast = request.instruction in _FAST_READS
     length = packets.fast_length([count for _, _, count in reads])
     if fast and length > packets.MAX_LENGTH:
         return []
-    waiting = {servo.id: servo for servo in servos if servo.memory["reply_level"] >= _REPLY_LEVEL[_Code.READ]}
+    waiting = {
+        each.id: each
+        for each in devices
+        if isinstance(each, Board) or each.memory["reply_level"] >= _REPLY_LEVEL[_Code.READ]
+    }
+    senders: list[Xl330 | Board] = []
     pauses: list[float] = []
     parts: list[tuple[int, int, bytes]] = []
     for servo_id, address, count in reads:
         if (servo := waiting.pop(servo_id, None)) is None:
             break
-        error, data = servo.read(address, count)
+        if isinstance(servo, Board):
+            alert, (error, data) = 0, _read_board(servo, address, count)
+        else:
+            alert, (error, data) = servo.alert, servo.read(address, count)
+        senders.append(servo)
         pauses.append(0.0 if fast and parts else servo.pause)
-        parts.append((servo_id, error | servo.alert, data.ljust(count, b"\0") if fast else data))
+        parts.append((servo_id, error | alert, data.ljust(count, b"\0") if fast else data))
     pieces = packets.fast_status(length, parts) if fast else [packets.status(*part) for part in parts]
-    return list(map(Answer, pauses, pieces))
+    return list(map(Answer, senders, pauses, pieces))
 
 
 def _reads(request: Request) -> list[tuple[int, int, int]]:

@@ -20,7 +20,7 @@ _CLOCK_WRAP_MS = 32768
 _MAX_SINGLE_TURN_OFFSET = 1024
 _CURRENT_MODE, _VELOCITY_MODE, _PWM_MODE = 0, 1, 16
 _REVERSE, _TIMED_PROFILE, _GOAL_STARTS_TORQUE = 0x01, 0x04, 0x08
-_VOLTAGE_FAULT, _HEAT_FAULT = 0x01, 0x04
+_VOLTAGE_FAULT, _HEAT_FAULT, _OVERLOAD_FAULT = 0x01, 0x04, 0x20
 _STARTS_WITH_TORQUE = 0x01
 _ALERT = 0x80
 
@@ -29,15 +29,17 @@ class Xl330(Servo):
     BAUD_RATES = BAUD_RATES
     BOOT_S = 0.3
 
-    def __init__(self, settings: Mapping[str, int], mechanics: Mechanics, index: int) -> None:
+    def __init__(self, name: str, settings: Mapping[str, int], mechanics: Mechanics, index: int) -> None:
         memory = Memory(TABLE, SIZE)
         memory.update(settings)
         self._move = 0
         """Ticks from where the shaft was to the last goal, when that came."""
-        super().__init__(memory, mechanics, index)
+        super().__init__(name, memory, mechanics, index)
 
     @classmethod
-    def set_up(cls, joint: Joint, baud: int, voltage: float, mechanics: Mechanics, index: int) -> Self:
+    def set_up(
+        cls, name: str, joint: Joint, baud: int, voltage: float, mechanics: Mechanics, index: int
+    ) -> Self:
         """A servo whose EEPROM agrees with the robot file."""
         settings = {
             "id": joint.id,
@@ -48,7 +50,7 @@ class Xl330(Servo):
         }
         if round(voltage * 10) > TABLE["max_voltage"].default:
             settings["shutdown"] = TABLE["shutdown"].default & ~_VOLTAGE_FAULT
-        return cls(settings, mechanics, index)
+        return cls(name, settings, mechanics, index)
 
     @property
     def alert(self) -> int:
@@ -80,15 +82,17 @@ class Xl330(Servo):
                 "pwm": round(duty * FULL_DUTY),
                 "current": round(math.copysign(sample.current * 1000, duty)),
                 "velocity": round(self._direction * sample.velocity / _VELOCITY_TICK_S),
-                "position": self._position,
+                "position": self._position + self._misread,
                 "voltage": self._decivolts,
-                "temperature": self.temperature,
+                "temperature": self._celsius,
             }
         )
         return Error.NONE, bytes(memory.data[resolve(memory, at)] for at in range(address, address + count))
 
     def write(self, address: int, data: bytes) -> Error:
         memory = self.memory
+        if self.listeners:
+            self._tell(memory.overlay({resolve(memory, at): byte for at, byte in enumerate(data, address)}))
         error, values = check(memory, address, data)
         if error:
             return error
@@ -132,11 +136,24 @@ class Xl330(Servo):
         self.reboot()
         return Error.NONE
 
+    def refresh(self) -> None:
+        """Unlike a packet, this does not feed the watchdog."""
+        deadline = self.deadline
+        self._latch_faults()
+        self._drive()
+        if self.deadline < math.inf:
+            self.deadline = min(self.deadline, deadline)
+
+    def _keep(self, name: str, value: int) -> None:
+        if name in RAM:
+            self._presets[name] = value
+
     def _power_on(self) -> None:
         self.memory.restore(*RAM)
         self._fold()
         self._enter_mode()
         self.memory["torque"] = self.memory["startup"] & _STARTS_WITH_TORQUE
+        self.memory.update(self._presets)
         self._latch_faults()
         self._drive()
 
@@ -159,11 +176,13 @@ class Xl330(Servo):
 
     def _fold(self) -> None:
         self._turns = self._direction * self._sample.tick // TURN
+        self._misread = 0
 
     def _latch_faults(self) -> bool:
         """Whether there is a new one. A fault stays until a reboot."""
         known = self.memory["hardware_error"]
         faults = known | _VOLTAGE_FAULT * self._bad_voltage | _HEAT_FAULT * self._too_hot
+        faults |= _OVERLOAD_FAULT * self._condition.overloaded
         self.memory["hardware_error"] = faults
         return faults != known
 

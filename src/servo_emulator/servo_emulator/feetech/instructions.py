@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from enum import IntEnum
 
+from servo_emulator.board import Board
 from servo_emulator.feetech import packets
 from servo_emulator.feetech.servo import Sts3215
 from servo_emulator.wire import BROADCAST, Answer, Request, records
@@ -22,7 +23,7 @@ class _Code(IntEnum):
     SYNC_WRITE = 0x83
 
 
-def execute(request: Request, servos: Sequence[Sts3215]) -> list[Answer]:
+def execute(request: Request, servos: Sequence[Sts3215 | Board]) -> list[Answer]:
     """Carry out a request on the servos that heard it, and return their answers in order."""
     if not request.intact:
         return []
@@ -33,13 +34,18 @@ def execute(request: Request, servos: Sequence[Sts3215]) -> list[Answer]:
     return answers if request.id != BROADCAST or request.instruction == _Code.PING else []
 
 
-def _single(request: Request, servo: Sts3215) -> Answer | None:
-    servo_id, pause, talkative = servo.id, servo.pause, servo.memory["reply_level"]
+def _single(request: Request, servo: Sts3215 | Board) -> Answer | None:
     match request.instruction, list(request.params):
         case _Code.PING, _:
-            talkative = True
+            return _read(servo, 0, 0)
         case _Code.READ, [address, count]:
             return _read(servo, address, count)
+    return None if isinstance(servo, Board) else _change(request, servo)
+
+
+def _change(request: Request, servo: Sts3215) -> Answer | None:
+    servo_id, pause, talkative = servo.id, servo.pause, servo.memory["reply_level"]
+    match request.instruction, list(request.params):
         case _Code.WRITE, [address, *data] if data:
             servo.write(address, bytes(data))
         case _Code.REG_WRITE, [address, *data] if data:
@@ -57,16 +63,17 @@ def _single(request: Request, servo: Sts3215) -> Answer | None:
             return None
         case _:
             return None
-    return Answer(pause, packets.status(servo_id, servo.alarms)) if talkative else None
+    return Answer(servo, pause, packets.status(servo_id, servo.alarms)) if talkative else None
 
 
-def _read(servo: Sts3215, address: int, count: int) -> Answer | None:
+def _read(servo: Sts3215 | Board, address: int, count: int) -> Answer | None:
     if count > packets.MAX_DATA:
         return None
-    return Answer(servo.pause, packets.status(servo.id, servo.alarms, servo.read(address, count)))
+    alarms = 0 if isinstance(servo, Board) else servo.alarms
+    return Answer(servo, servo.pause, packets.status(servo.id, alarms, servo.read(address, count)))
 
 
-def _sync(request: Request, servos: Sequence[Sts3215]) -> list[Answer]:
+def _sync(request: Request, servos: Sequence[Sts3215 | Board]) -> list[Answer]:
     if len(request.params) < 2:
         return []
     address, count, rest = request.params[0], request.params[1], request.params[2:]
@@ -76,6 +83,6 @@ def _sync(request: Request, servos: Sequence[Sts3215]) -> list[Answer]:
         return [answer for servo in asked if (answer := _read(servo, address, count))]
     writes = {record[0]: record[1:] for record in records(rest, 1 + count)}
     for own, servo in ids:
-        if own in writes:
+        if own in writes and not isinstance(servo, Board):
             servo.write(address, writes[own])
     return []

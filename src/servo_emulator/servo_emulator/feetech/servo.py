@@ -1,7 +1,7 @@
 """How an STS3215 behaves. docs/emulator.md lists the choices made where Feetech is silent."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Self
 
 from servo_emulator.feetech.table import BAUD_RATES, SIZE, STORED, TABLE
@@ -17,7 +17,7 @@ _CURRENT_A = 0.0065
 _FULL_DUTY = 1000
 _SPEED_MODE, _PWM_MODE, _STEP_MODE = 1, 2, 3
 _FINE_SPEED, _ZERO_IS_FASTEST, _MULTI_TURN = 0x04, 0x08, 0x10
-_VOLTAGE_ALARM, _HEAT_ALARM = 0x01, 0x04
+_VOLTAGE_ALARM, _HEAT_ALARM, _OVERLOAD_ALARM = 0x01, 0x04, 0x20
 _ON, _DAMPING, _RECENTRE = 1, 2, 128
 _LOW_VOLTAGE_CLASS_V = 8.4
 """The highest supply in the data sheets of the 7.4 V variants."""
@@ -27,12 +27,14 @@ class Sts3215(Servo):
     BAUD_RATES = BAUD_RATES
     BOOT_S = 0.8
 
-    def __init__(self, settings: Mapping[str, int], mechanics: Mechanics, index: int) -> None:
+    def __init__(self, name: str, settings: Mapping[str, int], mechanics: Mechanics, index: int) -> None:
         self._stored = dict(settings)
-        super().__init__(Memory(TABLE, SIZE), mechanics, index)
+        super().__init__(name, Memory(TABLE, SIZE), mechanics, index)
 
     @classmethod
-    def set_up(cls, joint: Joint, baud: int, voltage: float, mechanics: Mechanics, index: int) -> Self:
+    def set_up(
+        cls, name: str, joint: Joint, baud: int, voltage: float, mechanics: Mechanics, index: int
+    ) -> Self:
         """A servo whose EEPROM agrees with the robot file."""
         settings = {
             "id": joint.id,
@@ -42,22 +44,24 @@ class Sts3215(Servo):
             "acceleration_ceiling": 0,
             **dict(joint.gains),
         }
-        return cls(settings, mechanics, index)
+        return cls(name, settings, mechanics, index)
 
     @property
     def alarms(self) -> int:
-        return _VOLTAGE_ALARM * self._bad_voltage | _HEAT_ALARM * self._too_hot
+        overload = _OVERLOAD_ALARM * self._condition.overloaded
+        return _VOLTAGE_ALARM * self._bad_voltage | _HEAT_ALARM * self._too_hot | overload
 
     def read(self, address: int, count: int) -> bytes:
         sample = self._sample
         velocity = round(sample.velocity / self._speed_unit)
+        position = self._position + self._misread
         self.memory.update(
             {
-                "position": self._position if self.memory["phase"] & _MULTI_TURN else self._position % TURN,
+                "position": position if self.memory["phase"] & _MULTI_TURN else position % TURN,
                 "velocity": velocity,
                 "load": round(-sample.duty * _FULL_DUTY),
                 "voltage": min(self._decivolts, 255),
-                "temperature": self.temperature,
+                "temperature": self._celsius,
                 "deferred": self._deferred is not None,
                 "alarms": self.alarms,
                 "moving": abs(sample.velocity) >= _COARSE_SPEED_TICK_S,
@@ -70,6 +74,7 @@ class Sts3215(Servo):
         """Nothing tells the host of a refusal: a read-only register or a bad value is passed over."""
         memory = self.memory
         written = memory.overlay(dict(enumerate(data, address)))
+        self._tell(written)
         values = {name: value for name, value in written.items() if value in (TABLE[name].accepts or ())}
         if values.get("torque") == _RECENTRE:
             del values["torque"]
@@ -99,11 +104,29 @@ class Sts3215(Servo):
         """Factory values for everything stored but the id."""
         self._apply({name: TABLE[name].default for name in STORED if name != "id"})
 
+    def miscount(self, turns: int) -> Callable[[], None]:
+        """Only a unit with multi-turn feedback shows its count, so this becomes one."""
+        undo_phase = self.preset("phase", self.memory["phase"] | _MULTI_TURN)
+        undo_count = super().miscount(turns)
+
+        def undo() -> None:
+            undo_count()
+            undo_phase()
+
+        return undo
+
+    def refresh(self) -> None:
+        self._drive()
+
+    def _keep(self, name: str, value: int) -> None:
+        (self._stored if name in STORED else self._presets)[name] = value
+
     def _power_on(self) -> None:
         self.memory.restore(*TABLE)
         self.memory.update(self._stored)
         self._fold()
         self.memory.update({"torque_limit": self.memory["max_torque"], "goal": self._position})
+        self.memory.update(self._presets)
         self._drive()
 
     def _apply(self, values: Mapping[str, int]) -> None:
@@ -119,6 +142,7 @@ class Sts3215(Servo):
 
     def _fold(self) -> None:
         self._turns += self._position // TURN
+        self._misread = 0
         self._step_goal = self._position
 
     @property
@@ -147,7 +171,7 @@ class Sts3215(Servo):
             self._spin(0, control)
         else:
             self._seek(self._zero + self._goal(), control)
-        protected = self.alarms & memory["protection_mask"]
+        protected = self.alarms & memory["protection_mask"] & ~_OVERLOAD_ALARM
         self._mechanics.set_torque(self._index, bool(memory["torque"]) and not protected)
 
     def _goal(self) -> int:
@@ -160,11 +184,14 @@ class Sts3215(Servo):
         memory = self.memory
         speeds = abs(memory["speed"]) * self._speed_unit, memory["speed_ceiling"] * _COARSE_SPEED_TICK_S
         accelerations = memory["acceleration"], memory["acceleration_ceiling"]
+        max_pwm = memory["torque_limit"] / _FULL_DUTY
+        if self._condition.overloaded and memory["protection_mask"] & _OVERLOAD_ALARM:
+            max_pwm = min(max_pwm, memory["tripped_torque"] / 100)
         return Control(
             p=memory["p"],
             i=memory["i"],
             d=memory["d"],
-            max_pwm=memory["torque_limit"] / _FULL_DUTY,
+            max_pwm=max_pwm,
             max_speed=min(each or math.inf for each in speeds),
             max_acceleration=min(each or math.inf for each in accelerations) * _ACCELERATION_TICK_S2,
             dead_band=(memory["dead_band_cw"] + memory["dead_band_ccw"]) / 2,

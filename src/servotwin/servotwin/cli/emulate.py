@@ -9,6 +9,13 @@ from servotwin.cli import flags
 def emulate(
     robot: flags.RobotName,
     link: Annotated[Path | None, Option(help="Also reach the port through this symbolic link.")] = None,
+    fault: Annotated[
+        list[str] | None,
+        Option(
+            metavar="[JOINT.]KIND[=VALUE][@START[-END]]",
+            help="A fault, such as corrupt=0.01 or elbow_flex.silent@2-3. Repeatable.",
+        ),
+    ] = None,
     model: flags.Model = None,
     base: flags.Base = None,
     params: flags.Params = None,
@@ -17,7 +24,9 @@ def emulate(
 ) -> None:
     """Serve the robot's servos on a pseudo-terminal, whose path is the first line printed."""
     from mujoco_sim_node.params import load_params, parse_overrides
-    from servo_emulator.main import serve
+    from servo_emulator.main import serve, until_signalled
 
-    described = flags.open_robot(robot, model, base)
-    serve(described, load_params(described, params, parse_overrides(set or [])), seed=seed, link=link)
+    with until_signalled():
+        described = flags.open_robot(robot, model, base)
+        servos = load_params(described, params, parse_overrides(set or []))
+        serve(described, servos, seed=seed, link=link, faults=fault or [])
