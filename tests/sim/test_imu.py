@@ -16,7 +16,8 @@ STEP = 0.002
 SKEW = (0.5, -0.5, -0.5, 0.5)
 TURNTABLE = """<mujoco><option><flag sensor="disable"/></option><worldbody><body name="stand">
   <body name="table"><joint name="spin" axis="0 0 1"/><geom size="0.05" mass="0.1"/>
-    <body name="bracket" pos="0.04 0 0" euler="0 0 90"><site name="chip" pos="0 -0.06 0" euler="9 9 9"/></body>
+    <body name="bracket" pos="0.04 0 0" euler="0 0 90"><site name="chip" pos="0 -0.06 0" euler="9 9 9"/>
+    </body>
   </body></body></worldbody></mujoco>"""
 FLAMINGO = """<mujoco><worldbody><body name="ground"><geom type="plane" size="0 0 1"/></body>
   <body name="trunk" pos="0 0 1"><freejoint/><geom size="0.01" mass="0.2"/>

@@ -24,7 +24,7 @@ class Bno055:
 
     def __init__(self, i2c_bus: int) -> None:
         driver = _library("adafruit_bno055")
-        self._i2c = _library("adafruit_extended_bus").ExtendedI2C(i2c_bus)
+        self._i2c = _library("adafruit_extended_bus").ExtendedI2C(i2c_bus, frequency=None)  # Linux sets it.
         with ExitStack() as opened:
             opened.callback(self.close)
             self._chip = driver.BNO055_I2C(self._i2c)

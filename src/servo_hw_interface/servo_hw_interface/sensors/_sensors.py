@@ -80,7 +80,7 @@ class Sensors:
         self._feet = feet
 
     def read(self) -> tuple[ImuSample | None, Floats | None]:
-        """The IMU and the feet, or None for what is not ours to read. Never raises: what is missing is NaN."""
+        """The IMU and the feet, or None where not ours to read. Never raises: what is missing is NaN."""
         if not self._watched:
             return None, None
         row = np.full(IMU.stop + self._feet, np.nan)
