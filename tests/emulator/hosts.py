@@ -49,9 +49,9 @@ def eventually(condition):
 
 
 class Host:
-    def __init__(self, robot, **overrides):
+    def __init__(self, robot, faults=(), seed=0, **overrides):
         self.plant = Plant(robot, load_params(robot, overrides=overrides))
-        self.bus = Bus(robot, self.plant)
+        self.bus = Bus(robot, self.plant, seed=seed, faults=faults)
         self.now = 0.0
 
     def send(self, data, baud_rate=None):
@@ -63,12 +63,32 @@ class Host:
         self.now += seconds
         self.bus.advance_to(self.now)
 
+    def ping(self, to=1):
+        return self.ask(1, to=to)
+
+    def position(self):
+        return self.read(self.POSITION, self.SIZE)
+
     @property
     def angle(self):
         return self.plant.sense().position[0]
 
 
 class FeetechHost(Host):
+    SERVO, TORQUE, GOAL, POSITION, SIZE, ID_AT = "sts3215", 40, 42, 56, 2, 2
+
+    @classmethod
+    def frame(cls, servo_id, instruction, params):
+        return cls.packet(servo_id, instruction, *params)
+
+    @classmethod
+    def sync_read(cls, *ids, address=56, count=2):
+        return cls.packet(254, 0x82, address, count, *ids)
+
+    @classmethod
+    def sound(cls, reply):
+        return reply == cls.packet(reply[2], reply[4], *reply[5:-1])
+
     @staticmethod
     def packet(servo_id, instruction, *params):
         body = bytes([servo_id, len(params) + 2, instruction, *params])
@@ -88,6 +108,22 @@ class FeetechHost(Host):
 
 
 class DynamixelHost(Host):
+    SERVO, TORQUE, GOAL, POSITION, SIZE, ID_AT = "xl330", 64, 116, 132, 4, 4
+
+    @classmethod
+    def frame(cls, servo_id, instruction, params):
+        """A packet with byte stuffing."""
+        body = (bytes([instruction]) + params).replace(b"\xff\xff\xfd", b"\xff\xff\xfd\xfd")
+        return cls.packet(servo_id, instruction, body[1:])
+
+    @classmethod
+    def sync_read(cls, *ids, address=132, count=4):
+        return cls.packet(254, 0x82, struct.pack("<HH", address, count) + bytes(ids))
+
+    @classmethod
+    def sound(cls, reply):
+        return reply == cls.packet(reply[4], reply[7], reply[8:-2])
+
     @staticmethod
     def packet(servo_id, instruction, params=b""):
         packet = b"\xff\xff\xfd\x00" + struct.pack("<BHB", servo_id, len(params) + 3, instruction) + params

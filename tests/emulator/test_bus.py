@@ -1,13 +1,8 @@
-"""Timing, parsing and the link to the plant, for both families."""
+"""Timing and the link to the plant, for both families."""
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
-from servo_emulator.dynamixel import packets as dynamixel
-from servo_emulator.feetech import packets as feetech
 from servo_emulator.server import Emulator
-from servo_emulator.wire import Parser
 from servotwin_core.errors import InputError
 
 from .hosts import TICK, DynamixelHost, FeetechHost, arm, changed, pendulum
@@ -94,25 +89,6 @@ def test_a_gap_inside_a_request_drops_it(gap, answered):
     host.wait(gap)
     assert bool(host.send(ping[8:])) == answered
     assert host.send(ping)
-
-
-@pytest.mark.parametrize(
-    ("framing", "build"),
-    [
-        (feetech, lambda params: FeetechHost.packet(7, 3, *params)),
-        (dynamixel, lambda params: DynamixelHost.packet(7, 3, params)),
-    ],
-)
-@given(
-    sent=st.lists(st.lists(st.sampled_from([0, 1, 0xFE, 0xFF]), max_size=12).map(bytes), max_size=5),
-    noise=st.sampled_from([b"", b"\xff", b"\xff\xff", b"\x00\x55\xfd"]),
-    piece=st.integers(1, 40),
-)
-def test_requests_are_found_however_the_stream_is_cut(framing, build, sent, noise, piece):
-    stream = b"".join(noise + build(params) for params in sent)
-    parser = Parser(framing)
-    found = [each for at in range(0, len(stream), piece) for _, each in parser.feed(stream[at : at + piece])]
-    assert [(each.id, each.params, each.intact) for each in found] == [(7, params, True) for params in sent]
 
 
 def test_mixed_families_are_refused():

@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import termios
+import time
 from contextlib import closing, contextmanager
 from pathlib import Path
 
@@ -19,7 +20,7 @@ from servo_emulator.terminal import Terminal
 from servotwin_core.errors import InputError
 from support import robot_file
 
-from .hosts import eventually, pendulum
+from .hosts import DynamixelHost, eventually, pendulum
 
 PING, PONG = bytes.fromhex("FF FF 01 02 01 FB"), bytes.fromhex("FF FF 01 02 00 FC")
 
@@ -34,8 +35,8 @@ def answers(port):
 
 
 @contextmanager
-def process(*arguments):
-    command = [sys.executable, "-m", "servo_emulator", "--robot", robot_file("pendulum_sts3215"), *arguments]
+def process(*arguments, program=("servo_emulator",)):
+    command = [sys.executable, "-m", *program, "--robot", robot_file("pendulum_sts3215"), *arguments]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as child:
         try:
             yield child
@@ -84,6 +85,68 @@ def test_after_a_signal_it_serves_until_the_client_has_gone(tmp_path):
         assert child.communicate(timeout=20) == ("", "")
         assert child.returncode == 0
     assert not os.path.lexists(link)
+
+
+def test_the_command_takes_faults_and_exits_with_0_under_a_hail_of_signals():
+    with process("--fault", "echo", "--fault", "latency=0.001", program=("servotwin", "emulate")) as child:
+        with client(child.stdout.readline().strip()) as port:
+            port.write(PING)
+            assert port.read(12) == PING + PONG
+        while child.poll() is None:
+            child.send_signal(signal.SIGINT)
+            child.send_signal(signal.SIGTERM)
+            time.sleep(0.002)
+        assert (child.returncode, child.stderr.read()) == (0, "")
+
+
+def test_an_unplugged_port_fails_and_vanishes_and_its_link_comes_back(tmp_path):
+    link = tmp_path / "port"
+    with Emulator(pendulum("sts3215"), link=link) as emulator, client(link) as port:
+        assert answers(port)
+        emulator.inject("unplug")
+        with pytest.raises(serial.SerialException):
+            answers(port)
+        assert not os.path.lexists(link)
+        emulator.clear()
+        assert link.readlink() == Path(emulator.port)
+        with client(link) as again:
+            assert answers(again)
+
+
+def test_requests_are_carried_out_while_a_reply_is_held_up():
+    with Emulator(pendulum("sts3215"), faults=["latency=0.05"]) as emulator, client(emulator.port) as port:
+        writes = []
+        emulator.listen(writes.append)
+        start = time.monotonic()
+        port.write(PING)
+        port.write(bytes.fromhex("FF FF 01 04 03 28 01 CE"))
+        assert port.read(12) == PONG + PONG
+        assert time.monotonic() - start >= 0.05
+        assert [(write.register, write.value) for write in writes] == [("torque", 1)]
+
+
+def test_a_scan_finds_a_factory_servo_at_its_baud_rate_alone():
+    robot = pendulum("xl330", id=5)
+    with Emulator(robot, faults=["factory"]) as emulator, client(emulator.port) as port:
+        writes = []
+        emulator.listen(writes.append)
+        for code, baud_rate in enumerate((9600, 57600, 115200, 1_000_000, 4_000_000)):
+            port.baudrate = baud_rate
+            port.write(DynamixelHost.packet(1, 3, bytes([9, 0, code])))
+            if baud_rate == 57600:
+                assert DynamixelHost.sound(port.read(11))
+            emulator.move_by_hand({})  # Returns once the bus has had the request.
+        assert [write.value for write in writes] == [1]
+
+
+def test_an_unpaced_emulator_skips_the_time_on_the_wire():
+    robot = pendulum("xl330", {"bus": {"baud_rate": 9600}})
+    with Emulator(robot, paced=False) as emulator, serial.Serial(emulator.port, 9600, timeout=20) as port:
+        start = time.monotonic()
+        for _ in range(100):
+            port.write(DynamixelHost.packet(1, 2, bytes([0, 0, 200, 0])))
+            assert len(port.read(211)) == 211
+        assert time.monotonic() - start < 100 * 211 * 10 / 9600 <= emulator.bus.free_at
 
 
 def test_a_client_that_stays_cannot_keep_it_running():

@@ -67,8 +67,6 @@ class Bus:
         """Turn joints whose torque is off to these true angles. A robot that is all limp stays there."""
         with self._lock:
             self._mechanics.place(angles)
-            for servo in self.servos:
-                servo.refresh()
 
     def listen(self, listener: Callable[[Write], object]) -> None:
         """From now on, call `listener` for each register of each write that reaches a servo, in order."""

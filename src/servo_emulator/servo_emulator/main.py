@@ -1,10 +1,11 @@
 """The emulator as a process of its own."""
 
 import argparse
+import os
 import signal
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import get_args
 
@@ -13,6 +14,7 @@ from servo_emulator.faults import parse_faults
 from servotwin_core.errors import ServotwinError
 from servotwin_core.robot import Base, Robot, load_robot
 
+_Handler = Callable[..., object] | int | None
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 _LINGER_S = 2.0
 """`ros2 launch` signals every process at once, and the driver needs its servos in order to stop cleanly."""
@@ -33,29 +35,27 @@ def serve(
     parse_faults(faults, robot)
     from servo_emulator.server import Emulator  # MuJoCo and Numba are slow to load; bad input need not wait.
 
-    with Emulator(robot, params, seed=seed, faults=faults, link=link) as emulator:
-        try:
-            _on_signals(lambda *_: emulator.stop(_LINGER_S))
+    emulator = Emulator(robot, params, seed=seed, faults=faults, link=link)
+    before = _handle(lambda *_: emulator.stop(_LINGER_S))
+    try:
+        with emulator:
             print(emulator.port, flush=True)
             emulator.wait()
-        finally:
-            _on_signals(signal.SIG_IGN)
+    finally:
+        _restore(before)
 
 
 @contextmanager
 def until_signalled() -> Iterator[None]:
-    """Round the whole of a process's work: SIGINT and SIGTERM end it quietly, however often they come."""
-
-    def interrupt(*_: object) -> None:
-        _on_signals(signal.SIG_IGN)
-        raise KeyboardInterrupt
-
-    with suppress(KeyboardInterrupt):
-        try:
-            _on_signals(interrupt)
-            yield
-        finally:
-            _on_signals(signal.SIG_IGN)
+    """Round the whole of a process's work: SIGINT and SIGTERM give status 0, however often they come."""
+    # Outside `serve` there is nothing to tidy, and an exception could get lost in a library that is loading.
+    before = _handle(lambda *_: os._exit(0))
+    try:
+        yield
+    except BaseException:
+        _restore(before)
+        raise
+    _handle(signal.SIG_IGN)  # Python drops its own handlers as it shuts down.
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -71,8 +71,13 @@ def main(argv: Sequence[str] | None = None) -> int:
     return 0
 
 
-def _on_signals(handler: Callable[..., None] | signal.Handlers) -> None:
-    for number in _SIGNALS:
+def _handle(handler: _Handler) -> list[_Handler]:
+    """Returns the handlers that it replaces."""
+    return [signal.signal(number, handler) for number in _SIGNALS]
+
+
+def _restore(handlers: Sequence[_Handler]) -> None:
+    for number, handler in zip(_SIGNALS, handlers, strict=True):
         signal.signal(number, handler)
 
 

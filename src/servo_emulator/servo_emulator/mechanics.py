@@ -153,16 +153,14 @@ class Mechanics:
         self._samples = None
 
     def place(self, angles: Mapping[str, float]) -> None:
-        """Put limp joints at these angles, and the robot at rest. If all are limp, it is held there."""
-        pose = self.reading.position.copy()
-        for name, angle in angles.items():
-            index = self._robot.index(name)
+        """Put limp joints at these angles. If all are limp, the plant is held again until torque comes on."""
+        indices = {name: self._robot.index(name) for name in angles}
+        for name, index in indices.items():
             if self._torque[index]:
                 raise InputError(f"{name} cannot be moved by hand while its torque is on")
-            pose[index] = angle
-        self._plant.reset(pose)
-        self._plant.set_torque(self._torque)
-        self._epoch = self.now if self._torque.any() else None
+        self._plant.place({index: angles[name] for name, index in indices.items()})
+        if not self._torque.any():
+            self._epoch = None
         self._reading = self._samples = None
 
     def _command(self, goals: Mapping[int, float], ago: float = 0.0) -> None:

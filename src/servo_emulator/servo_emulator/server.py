@@ -106,7 +106,8 @@ class Emulator:
     def stop(self, linger: float = 0.0) -> None:
         """Stop once the client has closed the port, or after `linger` seconds. Returns at once."""
         self._stop_at = min(self._stop_at, time.monotonic() + linger)
-        os.eventfd_write(self._wake, 1)
+        if self._serving is not None and not self._serving.done():
+            os.eventfd_write(self._wake, 1)
 
     def wait(self) -> None:
         """Block until serving has stopped, and raise the error that stopped it, if any."""

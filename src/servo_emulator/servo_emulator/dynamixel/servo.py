@@ -105,7 +105,7 @@ class Xl330(Servo):
         if new_mode:
             self._enter_mode()
         if "pwm_limit" in values:
-            memory["goal_pwm"] = min(abs(memory["goal_pwm"]), memory["pwm_limit"])
+            self._obey_pwm_limit()
         if "goal" in values:
             self._move = abs(memory["goal"] - self._position)
         self._drive()
@@ -143,6 +143,17 @@ class Xl330(Servo):
         self._drive()
         if self.deadline < math.inf:
             self.deadline = min(self.deadline, deadline)
+
+    def _set(self, name: str, value: int) -> None:
+        self.memory[name] = value
+        if name == "mode":
+            self._enter_mode()
+        elif name == "pwm_limit":
+            self._obey_pwm_limit()
+        self.refresh()
+
+    def _obey_pwm_limit(self) -> None:
+        self.memory["goal_pwm"] = min(abs(self.memory["goal_pwm"]), self.memory["pwm_limit"])
 
     def _keep(self, name: str, value: int) -> None:
         if name in RAM:
