@@ -1,3 +1,4 @@
+import errno
 import json
 import os
 import subprocess
@@ -6,7 +7,6 @@ import sys
 import pytest
 
 from hardware.scripted import make_robot
-from servo_hw_interface import bus
 from servo_hw_interface.backend import HardwareBackend
 from servotwin_core.backend import Level
 from servotwin_core.errors import InputError, ServotwinError
@@ -52,9 +52,9 @@ def test_a_missing_port_or_a_plain_file_is_named_with_the_fix(tmp_path):
 
 def test_a_port_without_permission_points_to_the_dialout_group(monkeypatch):
     def refuse(*_):  # root may open anything, so the refusal cannot come from a real file
-        raise OSError(os.strerror(13))
+        raise OSError(errno.EACCES, os.strerror(errno.EACCES))
 
-    monkeypatch.setattr(bus.rustypot, "Xl330PyController", refuse)
+    monkeypatch.setattr(os, "open", refuse)
     with pytest.raises(InputError, match=r"not permitted.*dialout"):
         HardwareBackend(make_robot("xl330"), "port").configure()
 
@@ -95,6 +95,39 @@ def test_a_wrong_servo_is_named_before_anything_is_written(chain, connect, regis
     with pytest.raises(ServotwinError, match=rf"^knee \(id 2\): {message}"):
         connect()
     assert chain.writes == []
+
+
+@pytest.mark.parametrize(
+    ("chain", "register", "value", "message"),
+    [
+        (
+            "sts3215",
+            "max",
+            2304,
+            r"max_position is 2304 \(0.393 rad\).*narrow its limits to \[-0.998, 0.392\]",
+        ),
+        ("xl330", "min", 1800, r"min_position is 1800 \(-0.380 rad\)"),
+        ("sts3215", (18, 1), 8, "phase is 8"),
+        ("xl330", (36, 2), 442, r"pwm_limit is 442 \(50%\).*max_pwm: 0.499"),
+        ("xl330", (62, 1), 10, r"pwm_slope is 10 \(20 V/s\)"),
+    ],
+    indirect=["chain"],
+)
+def test_a_stored_limiter_that_changes_the_motion_refuses_torque(chain, connect, register, value, message):
+    chain.poke(2, register, value)
+    with pytest.raises(ServotwinError, match=rf"^knee \(id 2\): {message}") as refusal:
+        connect()
+    assert "servotwin doctor --fix" in str(refusal.value)
+    assert chain.writes == []
+
+
+def test_a_return_delay_is_named_and_left_alone(chain, connect):
+    register = {"sts3215": (7, 1), "xl330": (9, 1)}[chain.servo]
+    chain.poke(2, register, 250)
+    row = connect().health()[2]
+    assert (row.level, chain.peek(2, register)) == (Level.WARN, 250)
+    assert "return_delay is 250 (0.5 ms)" in row.message
+    assert "servotwin doctor --fix" in row.message
 
 
 @sts3215_only

@@ -8,9 +8,10 @@ from servo_hw_interface.angles import Angles, Ticks
 from servo_hw_interface.bus import BusError
 from servo_hw_interface.registers import Values
 from servo_hw_interface.servos import Servos
+from servo_hw_interface.stored import differences
 from servotwin_core.errors import ServotwinError
 
-_STORED = "That is stored in the servo's EEPROM, which a run never changes: use the maker's tool."
+_STORED = "That is stored in the servo and changes its motion, so torque is refused. A run never changes it."
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,9 +30,8 @@ def prepare(servos: Servos, angles: Angles) -> Prepared:
     """Nothing is written to any servo until all have passed the checks."""
     _identify(servos)
     found = [servos.dump(each) for each in servos.ids]
-    warnings = _check_stored(servos, found)
+    warnings = _check_stored(servos, angles, found)
     lowest, highest = np.array([servos.family.travel(values) for values in found]).T
-    _check_travel(servos, angles, lowest, highest, warnings)
     _apply_settings(servos, found, warnings)
     return Prepared([servos.dump(each) for each in servos.ids], warnings, lowest, highest)
 
@@ -63,35 +63,22 @@ def _identify(servos: Servos) -> None:
             "Check the cable to the first of these, and its id and baud rate: a new servo has id 1."
         )
     if problems:
-        raise ServotwinError("\n".join(problems))
+        raise ServotwinError("\n".join([*problems, "`servotwin doctor` looks further."]))
 
 
-def _check_stored(servos: Servos, found: list[Values]) -> list[list[str]]:
+def _check_stored(servos: Servos, angles: Angles, found: list[Values]) -> list[list[str]]:
     refusals = []
     warnings: list[list[str]] = [[] for _ in found]
-    for joint, values, notes in zip(servos.robot.joints.values(), found, warnings, strict=True):
-        for mismatch in servos.family.mismatches(joint, values):
-            text = f"{mismatch.register} is {values[mismatch.register]}: {mismatch.message}"
-            if mismatch.blocks_torque:
-                refusals.append(f"{servos.label(joint.id)}: {text}")
+    for index, values in enumerate(found):
+        for difference in differences(servos, angles, index, values):
+            text = f"{difference.problem}. To fix: {difference.fix}"
+            if difference.blocks_torque:
+                refusals.append(f"{servos.label(servos.ids[index])}: {text}")
             else:
-                notes.append(text)
+                warnings[index].append(text)
     if refusals:
         raise ServotwinError("\n".join([*refusals, _STORED]))
     return warnings
-
-
-def _check_travel(
-    servos: Servos, angles: Angles, lowest: Ticks, highest: Ticks, warnings: list[list[str]]
-) -> None:
-    ends = np.sort([angles.position(lowest), angles.position(highest)], axis=0)
-    for index in np.flatnonzero((lowest > angles.lowest) | (highest < angles.highest)):
-        text = (
-            f"the servo's own position limits keep it from {ends[0, index]:.3f} to {ends[1, index]:.3f} rad"
-        )
-        if max(lowest[index], angles.lowest[index]) > min(highest[index], angles.highest[index]):
-            raise ServotwinError(f"{servos.label(servos.ids[index])}: {text}, outside its limits\n{_STORED}")
-        warnings[index].append(text)
 
 
 def _apply_settings(servos: Servos, found: list[Values], warnings: list[list[str]]) -> None:

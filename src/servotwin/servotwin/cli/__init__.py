@@ -4,14 +4,23 @@ import sys
 
 import typer
 
-from servotwin.cli import compare, demo, emulate, replay, run, stop
+from servotwin.cli import calibrate, compare, demo, doctor, emulate, replay, run, stop
 from servotwin_core import __version__
 from servotwin_core.errors import ServotwinError
 
 _app = typer.Typer(
     add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
 )
-for _command in (demo.demo, run.run, stop.stop, compare.compare, replay.replay, emulate.emulate):
+for _command in (
+    demo.demo,
+    run.run,
+    stop.stop,
+    compare.compare,
+    replay.replay,
+    emulate.emulate,
+    doctor.doctor,
+    calibrate.calibrate,
+):
     _app.command()(_command)
 
 

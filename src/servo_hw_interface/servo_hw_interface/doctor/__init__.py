@@ -1,0 +1,1 @@
+"""Finds set-up mistakes before anything moves. See docs/setup.md."""

@@ -1,0 +1,107 @@
+"""How each servo is: supply, heat, alarms, and where its joint stands."""
+
+import math
+from collections.abc import Iterator, Mapping
+from statistics import median
+
+from servo_hw_interface.angles import LAST_TICK, Angles
+from servo_hw_interface.doctor.report import Finding, ServoState
+from servo_hw_interface.registers import Values
+from servo_hw_interface.servos import Servos
+from servotwin_core.robot import Robot
+from servotwin_core.units import TICK_RAD
+
+_VOLTAGE_UNIT = 0.1  # V, in both families
+_SUPPLY_TOLERANCE = 0.15
+"""Wider than a lithium pack's swing about its nominal voltage."""
+_WARM_MARGIN_C = 10
+_MOST_OUTSIDE_RAD = 0.5
+"""As at torque-on."""
+_FACTORY_OVERLOAD_LEVEL = 80  # % duty, in Feetech's table
+_REMEDIES = {
+    "temperature": "let it cool, and lighten its load",
+    "overload": "free the joint or lighten its load, then switch the power off and on",
+    "current": "free the joint or lighten its load, then switch the power off and on",
+}
+
+
+def describe(servos: Servos, angles: Angles, index: int, values: Values, status: int) -> ServoState:
+    family = servos.family
+    if family.name == "xl330":
+        firmware = str(values["firmware"])
+    else:
+        firmware = f"{values['firmware_major']}.{values['firmware_minor']}"
+    return ServoState(
+        id=servos.ids[index],
+        model=family.models[values["model"]],
+        firmware=firmware,
+        voltage_v=round(values["voltage"] * _VOLTAGE_UNIT, 1),
+        temperature_c=values["temperature"],
+        position_rad=float(angles.position(family.powered_position(values["position"], values))[index]),
+        torque_on=bool(values["torque_enable"]),
+        alarms=[each.removesuffix(" alarm") for each in family.alarms(status, values)],
+        registers=values,
+    )
+
+
+def check_seams(robot: Robot, angles: Angles) -> Iterator[Finding]:
+    for index, name in enumerate(robot.names):
+        low, high = angles.lowest[index], angles.highest[index]
+        if low < 0 or high > LAST_TICK:
+            ends = sorted(angles.position(tick)[index] for tick in (0, LAST_TICK))
+            turn = math.degrees(abs(low + high - LAST_TICK) / 2 * TICK_RAD)
+            problem = "its limits cross the encoder's seam, where the servo would turn the long way round"
+            fix = (
+                f"keep its limits between {ends[0]:.3f} and {ends[1]:.3f} rad, or remount the horn by about "
+                f"{turn:.0f} degrees and run `servotwin calibrate --joint {name}`"
+            )
+            yield Finding("fail", "seam", name, problem, fix)
+        elif low > high:
+            yield Finding("fail", "seam", name, "no encoder tick lies between its limits", "widen them")
+
+
+def check_servo(servos: Servos, name: str, state: ServoState) -> Iterator[Finding]:
+    yield from _alarms(name, state)
+    values, joint = state.registers, servos.robot.joints[name]
+    limit = values["temperature_limit"]
+    if "temperature" not in state.alarms and state.temperature_c >= limit - _WARM_MARGIN_C:
+        problem = f"is at {state.temperature_c} C, and cuts out above {limit} C"
+        yield Finding("warn", "temperature", name, problem, _REMEDIES["temperature"])
+    level = values.get("overload_level", _FACTORY_OVERLOAD_LEVEL)
+    if level < min(_FACTORY_OVERLOAD_LEVEL, joint.limiters.max_pwm * 100):
+        problem = f"its drive falls to {values['overload_output']}% after a while above {level}%"
+        fix = "none if that protection is meant, as on LeRobot's grippers; else raise register 36"
+        yield Finding("warn", "overload_level", name, problem, fix)
+    at = f"is at {state.position_rad:.3f} rad"
+    if not 0 <= servos.family.powered_position(values["position"], values) <= LAST_TICK:
+        fix = "turn it back by hand, or switch the power off and on"
+        yield Finding("fail", "pose", name, f"{at}, past the encoder's seam", fix)
+    elif not joint.limits[0] - _MOST_OUTSIDE_RAD <= state.position_rad <= joint.limits[1] + _MOST_OUTSIDE_RAD:
+        fix = f"move it inside by hand, or if it is inside, run `servotwin calibrate --joint {name}`"
+        yield Finding("fail", "pose", name, f"{at}, far outside its limits {list(joint.limits)}", fix)
+
+
+def check_together(robot: Robot, states: Mapping[str, ServoState]) -> Iterator[Finding]:
+    volts = median(state.voltage_v for state in states.values())
+    if abs(volts / robot.supply.voltage - 1) > _SUPPLY_TOLERANCE:
+        problem = f"the servos have {volts:.1f} V, but the simulator is given {robot.supply.voltage:g} V"
+        fix = f"check the supply, or set supply.voltage: {volts:.1f} in the robot file"
+        yield Finding("warn", "supply", None, problem, fix)
+    if len(versions := sorted({state.firmware for state in states.values()})) > 1:
+        problem = f"the servos' firmware differs: {', '.join(versions)}"
+        yield Finding("warn", "firmware", None, problem, "update the older ones with the maker's tool")
+
+
+def _alarms(name: str, state: ServoState) -> Iterator[Finding]:
+    values = state.registers
+    for alarm in state.alarms:
+        if alarm != "voltage":
+            fix = _REMEDIES.get(alarm, "switch the power off and on; if it comes back, replace the servo")
+            yield Finding("fail", "alarm", name, f"{alarm} alarm", fix)
+            continue
+        low, high = (values[each] * _VOLTAGE_UNIT for each in ("min_voltage", "max_voltage"))
+        # Some robots run XL330s above their rating on purpose, and mask the shutdown.
+        masked = not values.get("shutdown_mask", 1) & 0x01
+        fix = f"supply it with {low:.1f} to {high:.1f} V, then switch the power off and on"
+        problem = f"voltage alarm, at {state.voltage_v} V" + (", which it is set to run on" if masked else "")
+        yield Finding("warn" if masked else "fail", "alarm", name, problem, fix)

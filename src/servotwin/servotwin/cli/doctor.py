@@ -1,0 +1,41 @@
+from functools import partial
+from typing import Annotated
+
+from typer import Exit, Option
+
+from servotwin.cli import flags
+from servotwin_core.errors import InputError
+
+
+def doctor(
+    robot: flags.RobotName,
+    port: Annotated[str | None, Option(help="The serial port, or `emulated`.")] = None,
+    fix: Annotated[bool, Option("--fix", help="Store the settings that differ in the servos.")] = False,
+    assign: Annotated[
+        str | None,
+        Option(metavar="JOINT", help="With --fix: give the only servo on the bus this joint's id."),
+    ] = None,
+    json_file: flags.Json = None,
+    fault: Annotated[
+        list[str] | None, Option(metavar="[JOINT.]KIND[=VALUE]", help="A fault to emulate. Repeatable.")
+    ] = None,
+    model: flags.Model = None,
+    params: flags.Params = None,
+    seed: flags.Seed = 0,
+) -> None:
+    """Check the servo bus against the robot file. Moves nothing, and writes nothing without --fix."""
+    from mujoco_sim_node.params import load_params
+    from replay_compare.output import Output
+    from servo_hw_interface.doctor.table import print_report
+    from servo_hw_interface.doctor.visit import visit
+    from servotwin import bench
+
+    if assign is not None and not fix:
+        raise InputError("--assign writes to a servo, so it needs --fix")
+    output = Output(json_file)
+    described = flags.open_robot(robot, model)
+    servos = load_params(described, params)
+    with bench.serving(described, servos, bench.port_of(described, port), fault or [], seed) as path:
+        report = visit(described, path, bench.simulated(described, servos), bench.Terminal(), fix, assign)
+    output.emit("doctor", report.to_json(), partial(print_report, report))
+    raise Exit(0 if report.passed else 1)
