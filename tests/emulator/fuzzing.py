@@ -23,7 +23,7 @@ def _bench(family):
 
 
 def exercise(data):
-    """Nothing may raise, replies come in order, and without faults each packet's checksum holds."""
+    """Nothing may raise, replies come in order, and only a fault or an id clash spoils a checksum."""
     from servo_emulator.bus import Bus
 
     read = io.BytesIO(data).read
@@ -47,11 +47,12 @@ def exercise(data):
             faulty = True
         else:
             bus.clear()
+        clash = bus.servos[0].id == robot.imu.id
         replies = bus.receive(sent, now)
         for reply in replies:
             assert reply.time >= max(last, now)
             last = reply.time
-        if replies and not faulty and not replies[0].data.startswith(b"\xff\xff\xfd\x00\xfe"):
+        if replies and not (faulty or clash) and not replies[0].data.startswith(b"\xff\xff\xfd\x00\xfe"):
             assert all(host.sound(reply.data) for reply in replies)
         now = bus.free_at
 

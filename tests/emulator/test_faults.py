@@ -96,6 +96,13 @@ def test_two_servos_with_one_id_give_one_garbled_reply(family, fault):
     assert family.sound(host.ping(1))
 
 
+@pytest.mark.parametrize(("family", "write"), [(FeetechHost, b"\x05\x03"), (DynamixelHost, b"\x07\x00\x03")])
+def test_the_write_that_gives_a_servo_a_taken_id_is_still_answered_soundly(family, write):
+    host = several(family)
+    assert family.sound(host.send(family.frame(2, 3, write)))
+    assert not family.sound(host.ping(3))
+
+
 @pytest.mark.parametrize(("family", "baud_rate"), [(FeetechHost, 1_000_000), (DynamixelHost, 57_600)])
 def test_a_factory_servo_has_id_1_at_its_makers_baud_rate(family, baud_rate):
     host = family(arm(family.SERVO), ["elbow_flex.factory"])

@@ -108,7 +108,8 @@ class Bus:
                 for each in self._devices
                 if each.hears(baud_rate) and not self._injector.silences(each.name)
             ]
-            for answer in self._line.collide(self._family.execute(request, hearing), hearing):
+            ids = {each: each.id for each in hearing}
+            for answer in self._line.collide(self._family.execute(request, hearing), ids):
                 time += answer.pause + len(answer.data) * byte_s
                 replies += self._line.carry(time, answer)
         self.free_at = time + (len(data) - sent) * byte_s

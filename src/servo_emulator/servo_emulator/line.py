@@ -1,7 +1,7 @@
 """What the cable and the adapter do to replies."""
 
 import random
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from servo_emulator.device import Device
@@ -39,17 +39,17 @@ class Line:
         """What the host hears of its own bytes."""
         return [self._deliver(time, data)] if self._echoes and data else []
 
-    def collide(self, answers: list[Answer], devices: Sequence[Device]) -> list[Answer]:
-        """Devices with one id answer at once, which gives a single, damaged answer."""
+    def collide(self, answers: list[Answer], ids: Mapping[Device, int]) -> list[Answer]:
+        """Devices that had one id when the request came answer at once: a single, damaged answer."""
         doubles = [each for each in self._faults if each.kind == "duplicate"]
-        ids = [device.id for device in devices]
-        if not doubles and len(set(ids)) == len(ids):
+        taken = list(ids.values())
+        if not doubles and len(set(taken)) == len(taken):
             return answers
         merged: dict[int, Answer] = {}
         for answer in answers:
             sender = answer.sender
-            shared = ids.count(sender.id) > 1 or any(each.concerns(sender.name) for each in doubles)
-            merged[sender.id] = answer._replace(data=self._corrupt(answer.data)) if shared else answer
+            shared = taken.count(ids[sender]) > 1 or any(each.concerns(sender.name) for each in doubles)
+            merged[ids[sender]] = answer._replace(data=self._corrupt(answer.data)) if shared else answer
         return list(merged.values())
 
     def carry(self, time: float, answer: Answer) -> list[Reply]:
