@@ -126,6 +126,14 @@ def test_only_the_changed_keys_change_in_the_file(tmp_path, start, newline):
     assert path.stat().st_mode & 0o777 == 0o640
 
 
+def test_new_limits_keep_the_comments_around_a_block_list(tmp_path):
+    text = LEG.replace("limits: [-1.0, 1.0]", "limits:\n          - -1.0\n          - 1.0  # the hard stop")
+    text = text[: text.index("    ankle")]
+    (path := tmp_path / "leg.yaml").write_text(text)
+    RobotFile(path).save({"hip": {"limits": (-0.5, 1.0)}})
+    assert path.read_text() == text.replace("- -1.0", "- -0.5")
+
+
 def test_no_built_in_or_unrelated_file_is_overwritten(tmp_path):
     for name in ("so101", str(robot_file("so101"))):
         with pytest.raises(InputError, match=r"built in.*--out"):

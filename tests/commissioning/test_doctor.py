@@ -163,6 +163,12 @@ def test_a_latency_timer_that_keeps_the_rate_from_fitting_is_named():
     assert any("latency_timer" in each.fix for each in report.findings)
 
 
+def test_replies_that_outlast_a_period_now_and_then_are_a_warning():
+    robot = builtin("pendulum_sts3215")
+    with Emulator(robot, faults=["late=0.2"]) as emulator:
+        assert "late" in {each.check for each in doctor(robot, emulator).findings}
+
+
 def test_the_imu_is_read_and_a_wrong_mounting_shows():
     robot = builtin("pendulum_xl330").model_copy(update={"imu": Imu(device="bus", body="arm")})
     upside_down = robot.model_copy(update={"imu": Imu(device="bus", mounting=(0, 1, 0, 0))})

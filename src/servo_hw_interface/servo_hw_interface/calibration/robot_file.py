@@ -109,10 +109,13 @@ class RobotFile:
 
 
 def _put(joint: Any, key: str, value: Any) -> None:
+    own = [each for each, _ in joint.non_merged_items()]
     if isinstance(value, tuple):
+        if key in own and not joint[key].anchor.value:
+            joint[key][0], joint[key][1] = value  # in place, as comments hang on the list
+            return
         value = CommentedSeq(value)
         value.fa.set_flow_style()
-    own = [each for each, _ in joint.non_merged_items()]
     if key in own or joint.merge:
         joint[key] = value
     else:
@@ -133,7 +136,7 @@ def _only_changes(original: str, before: str, after: str) -> str:
     """
     lines, old, new = (each.split("\n") for each in (original, before, after))
     bare = [["".join(line.split()) for line in each] for each in (old, lines)]
-    blocks = SequenceMatcher(None, *bare, autojunk=False).get_matching_blocks()
+    blocks = SequenceMatcher(None, bare[0], bare[1], autojunk=False).get_matching_blocks()
     place = {ours + step: theirs + step for ours, theirs, size in blocks for step in range(size)}
     for tag, start, end, first, last in reversed(
         SequenceMatcher(None, old, new, autojunk=False).get_opcodes()

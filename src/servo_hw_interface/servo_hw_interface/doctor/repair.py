@@ -144,7 +144,7 @@ def _check_alone(servos: Servos, servo_id: int) -> None:
     bad = sum(len(servos.bus.gather([servo_id], block).errors) for _ in range(_TRIAL_READS))
     if bad > _MOST_BAD_READS:
         raise ServotwinError(
-            f"{bad} of {_TRIAL_READS} replies were bad, as when two servos share an id, so nothing was written"
+            f"{bad} of {_TRIAL_READS} replies were bad, as when two servos share an id: nothing was written"
         )
 
 

@@ -67,6 +67,10 @@ def measure(servos: Servos, registers: Mapping[int, Values]) -> tuple[Timing, li
         )
         fix = ", or ".join([*fixes, f"set rate_hz below {1 / cycle_s:.0f}"])
         findings.append(Finding("fail", "rate", None, problem, fix))
+    elif late := sum(trip + write_s > robot.period for trip in trips):
+        problem = f"{late} of {reads} reads took longer than a period, and a run would miss them"
+        fix = "close busy programs, and plug the adapter straight into the computer"
+        findings.append(Finding("warn", "late", None, problem, fix))
     timing = Timing(reads, blamed.total(), trip_s * 1e3, max(trips) * 1e3, cycle_s * 1e3, robot.rate_hz, fits)
     return timing, findings
 
