@@ -120,7 +120,10 @@ class Chain(Line):
         return b""
 
     def _reply(self, servo_id, address, size):
-        data = bytes([self.status[servo_id]]) + self.memory[servo_id][address : address + size]
+        memory = self.memory[servo_id]
+        if not self._feetech:  # Indirect addresses at 168 point the data at 208 elsewhere.
+            memory[208:228] = bytes(memory[self.peek(servo_id, (168 + 2 * slot, 2))] for slot in range(20))
+        data = bytes([self.status[servo_id]]) + memory[address : address + size]
         if self._feetech:
             body = bytes([servo_id, len(data) + 1]) + data
             return b"\xff\xff" + body + bytes([~sum(body) & 0xFF])

@@ -2,15 +2,19 @@
 
 import logging
 import time
-from dataclasses import dataclass
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, replace
 from typing import Any
 
 from servo_hw_interface.angles import Angles
-from servo_hw_interface.bus import Bus, is_pseudo_terminal
-from servo_hw_interface.drive import Drive
+from servo_hw_interface.bus import Bus
+from servo_hw_interface.drive import Drive, release_all
+from servo_hw_interface.guard import Fault, Guard
 from servo_hw_interface.health import health
+from servo_hw_interface.port import is_pseudo_terminal
 from servo_hw_interface.prepare import Prepared, prepare
 from servo_hw_interface.sampler import Sampler
+from servo_hw_interface.sensors import Sensors, open_sensors
 from servo_hw_interface.servos import Servos
 from servo_hw_interface.wiring import checked_family
 from servotwin_core.backend import Level, Reading, Status
@@ -19,9 +23,9 @@ from servotwin_core.log import Origin
 from servotwin_core.robot import Robot
 from servotwin_core.units import Floats
 
-# How long the line may be silent. Both are well above an FTDI adapter's 16 ms latency timer, and leave
-# room for a busy machine; the first is what one lost reply costs the control loop.
-_CYCLE_TIMEOUT_S = 0.05
+# How late a reply may be: in a cycle, one control period within these bounds. The lower is above an
+# FTDI adapter's 16 ms latency timer; set-up leaves room for a busy machine.
+_CYCLE_TIMEOUT_S = (0.02, 0.05)
 _SETUP_TIMEOUT_S = 0.15
 
 _log = logging.getLogger(__name__)
@@ -29,10 +33,20 @@ _log = logging.getLogger(__name__)
 
 @dataclass(frozen=True, slots=True)
 class _Link:
+    """The servos as they were last set up."""
+
     servos: Servos
+    sensors: Sensors
     prepared: Prepared
     sampler: Sampler
+    guard: Guard
     drive: Drive
+
+
+def _set_up(servos: Servos, prepared: Prepared, sensors: Sensors) -> _Link:
+    angles = Angles(servos.robot)
+    sampler = Sampler(servos, angles, prepared.registers)
+    return _Link(servos, sensors, prepared, sampler, Guard(servos, sampler), Drive(servos, angles, prepared))
 
 
 class HardwareBackend:
@@ -44,6 +58,7 @@ class HardwareBackend:
         # Decided once: a link to a pseudo-terminal no longer resolves after the emulator has gone.
         self._origin: Origin | None = None
         self._link: _Link | None = None
+        self._faults: list[Fault] = []
         self._stop_failure: str | None = None
 
     @property
@@ -55,45 +70,75 @@ class HardwareBackend:
 
     def configure(self) -> None:
         self.close()
-        family = checked_family(self._robot)
-        angles = Angles(self._robot)
-        bus = Bus(self._port, self._robot.bus.baud_rate, family.controller, _SETUP_TIMEOUT_S)
-        self._origin = self.origin
-        servos = Servos(self._robot, family, bus)
-        try:
-            prepared = prepare(servos, angles)
-        except BaseException:
-            bus.close()
-            raise
-        self._link = _Link(servos, prepared, Sampler(servos, angles), Drive(servos, angles, prepared))
+        with ExitStack() as stack:
+            servos = self._connect()
+            stack.callback(servos.bus.close)
+            self._origin = self.origin
+            prepared = prepare(servos, Angles(self._robot))
+            sensors = open_sensors(self._robot, servos.bus, self._origin == "emulated")
+            stack.callback(sensors.close)
+            self._link, self._faults = _set_up(servos, prepared, sensors), []
+            stack.pop_all()
         for servo_id, warnings in zip(servos.ids, prepared.warnings, strict=True):
             for warning in warnings:
                 _log.warning("%s: %s", servos.label(servo_id), warning)
 
     def activate(self) -> Reading:
-        link = self._open()
-        reading = link.drive.start(link.sampler.read_complete)
-        link.servos.bus.set_timeout(_CYCLE_TIMEOUT_S)
-        self._stop_failure = None
-        return reading
+        """The servos are set up afresh, since one may have restarted while nothing was watching."""
+        old = self._open()
+        old.drive.halt(release=())
+        old.servos.bus.set_timeout(_SETUP_TIMEOUT_S)
+        prepared = prepare(old.servos, Angles(self._robot))
+        link = self._link = _set_up(old.servos, prepared, old.sensors)
+        link.drive.touched = old.drive.touched
+        link.sensors.require()
+        reading = link.drive.start(self._measure)
+        shortest, longest = _CYCLE_TIMEOUT_S
+        link.servos.bus.set_timeout(min(max(self._robot.period, shortest), longest))
+        self._faults, self._stop_failure = [], None
+        imu, contacts = link.sensors.read()
+        return replace(reading, imu=imu, contacts=contacts)
 
     def read(self) -> Reading:
-        return self._open().sampler.read()
+        """Raises on a lasting fault, after which no goal is sent until the next `activate`."""
+        link = self._open()
+        reading = link.sampler.read()
+        imu, contacts = link.sensors.read()
+        self._raise((link.guard.driving() if link.drive.active else []) or link.guard.unread())
+        if link.drive.active:
+            link.drive.watchdog.revive(link.sampler.tracks)
+            if cause := link.sensors.lasting_fault():
+                link.drive.halt(release=())
+                raise ServotwinError(cause)
+        return Reading(reading.time, reading.position, reading.velocity, reading.voltage, imu, contacts)
 
     def write(self, targets: Floats) -> float:
-        self._open().drive.move(targets)
+        link = self._open()
+        link.drive.move(targets, left_out=link.guard.suspects)
         return self.now()
 
     def deactivate(self, relax: bool | None = None) -> None:
-        """Never raises: a servo that cannot be relaxed is logged, and shown by `health`."""
-        if self._link is None:
-            return
-        self._link.servos.bus.set_timeout(_SETUP_TIMEOUT_S)
+        """Never raises: a servo that cannot be relaxed is logged, and shown by `health`.
+
+        `relax=True` switches torque off whoever switched it on, and opens the port for that if it must.
+        By default, torque that an earlier run left on is left alone.
+        """
+        link = self._link
         try:
-            self._link.drive.stop(self._robot.safety.on_stop == "relax" if relax is None else relax)
+            if link:
+                if relax is None:
+                    relax = link.drive.touched and self._robot.safety.on_stop == "relax"
+                link.servos.bus.set_timeout(_SETUP_TIMEOUT_S)
+                link.drive.stop(relax)
+            elif relax:
+                servos = self._connect()
+                with closing(servos.bus):
+                    release_all(servos)
         except ServotwinError as error:
             self._stop_failure = f"torque may still be on, so cut the power: {error}"
             _log.error("%s", self._stop_failure)
+        else:
+            self._stop_failure = None if relax else self._stop_failure
 
     def close(self) -> None:
         """Free the port, after `deactivate` if that is still to do."""
@@ -101,22 +146,48 @@ class HardwareBackend:
             return
         if self._stop_failure is None:
             self.deactivate()
-        self._link.servos.bus.close()
-        self._link = None
+        link, self._link = self._link, None
+        with closing(link.servos.bus):
+            link.sensors.close()
 
     def describe(self) -> dict[str, Any]:
-        registers = self._link.prepared.registers if self._link else []
-        return {
-            "port": self._port,
-            "baud_rate": self._robot.bus.baud_rate,
-            "registers": {name: dict(row) for name, row in zip(self._robot.names, registers, strict=False)},
-        }
+        described: dict[str, Any] = {"port": self._port, "baud_rate": self._robot.bus.baud_rate}
+        if link := self._link:
+            rows = dict(zip(self._robot.names, link.prepared.registers, strict=True))
+            described["registers"] = {name: dict(row) for name, row in rows.items()}
+            described["servo_settings"] = {name: link.servos.family.physical(rows[name]) for name in rows}
+        return described
 
     def health(self) -> list[Status]:
         rows = [Status("torque", Level.ERROR, self._stop_failure)] if self._stop_failure else []
-        if self._link is None:
-            return rows
-        return rows + health(self._link.servos, self._link.sampler, self._link.prepared)
+        if link := self._link:
+            rows += health(link.servos, link.sampler, link.prepared.warnings, self._faults)
+            rows += link.drive.watchdog.health() + link.sensors.health()
+        return rows
+
+    def _connect(self) -> Servos:
+        family = checked_family(self._robot)
+        bus = Bus(self._port, self._robot.bus.baud_rate, family.controller, _SETUP_TIMEOUT_S)
+        return Servos(self._robot, family, bus)
+
+    def _measure(self) -> Reading:
+        """Read until one exchange has every joint and no alarm, or a fault has proved lasting."""
+        link = self._open()
+        while True:
+            reading = link.sampler.read()
+            self._raise(link.guard.unread() or link.guard.alarms())
+            if all(track.reply for track in link.sampler.tracks):
+                return reading
+
+    def _raise(self, faults: list[Fault]) -> None:
+        if not faults:
+            return
+        link, self._faults = self._open(), faults
+        link.drive.halt([each for each, _, release in faults if release and each is not None])
+        lines = (
+            cause if each is None else f"{link.servos.label(each)}: {cause}" for each, cause, _ in faults
+        )
+        raise ServotwinError("\n".join(lines))
 
     def _open(self) -> _Link:
         if self._link is None:

@@ -1,27 +1,28 @@
-"""The serial port: rustypot's raw sync read and sync write, with the checks that it leaves out."""
+"""Sync reads and sync writes on a serial port, with a verdict on each servo's reply."""
 
-import os
-import re
-from collections.abc import Mapping, Sequence
-from pathlib import Path
+import time
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
-import rustypot
-
+from servo_hw_interface.framing import CORRUPT, SYNC_READ, SYNC_WRITE, Frame, Framing
+from servo_hw_interface.overdue import Overdue, free_size
+from servo_hw_interface.port import Port
+from servo_hw_interface.port import is_pseudo_terminal as is_pseudo_terminal
 from servo_hw_interface.registers import Block, Register, Values
-from servotwin_core.errors import InputError, ServotwinError
+from servotwin_core.errors import ServotwinError
 
-_LONGEST_REQUEST_BITS = 2500  # 250 bytes at 8N1, which must leave before a reply can start
-_PADDINGS = 3
-_CAUSES = {"timed out": "no reply", "Checksum": "a corrupt reply", "Parsing": "a garbled reply"}
+_BITS_PER_BYTE = 10  # 8N1
+_LONGEST_WRITE_BYTES = 250  # which may still be leaving when a read is sent
 
 
 class BusError(ServotwinError):
-    """One exchange failed. `servo_id` is the first servo whose reply was bad, if any is to blame."""
+    """Why a reply is missing. `servo_id` is the servo to blame, if one is."""
 
-    def __init__(self, cause: str, servo_id: int | None = None) -> None:
+    def __init__(self, cause: str, servo_id: int | None = None, silent: bool = False) -> None:
         super().__init__(cause)
         self.servo_id = servo_id
+        self.silent = silent
+        """Whether nothing at all was heard of the servo."""
 
 
 class Reply(NamedTuple):
@@ -29,8 +30,13 @@ class Reply(NamedTuple):
     status: int
 
 
-def is_pseudo_terminal(port: str) -> bool:
-    return Path(os.path.realpath(port)).parent == Path("/dev/pts")
+class Gathered(NamedTuple):
+    """Every id that was asked is in `replies` or in `errors`, in the order of asking."""
+
+    time: float
+    """When the middle servo answered, by `time.monotonic()`."""
+    replies: dict[int, Reply]
+    errors: dict[int, BusError]
 
 
 class Bus:
@@ -40,67 +46,111 @@ class Bus:
     reading, and an adapter's echo of one cannot pass for a Feetech reply, as that of a plain read can.
     """
 
-    def __init__(self, port: str, baud_rate: int, controller: str, timeout_s: float) -> None:
-        self._request_s = _LONGEST_REQUEST_BITS / baud_rate
-        self._padding = 0
-        try:
-            self._port = getattr(rustypot, controller)(port, baud_rate, timeout_s + self._request_s)
-        except OSError as error:
-            raise InputError(f"{port}: {_why_not_open(str(error))}") from None
+    def __init__(self, port: str, baud_rate: int, framing: Framing, timeout_s: float) -> None:
+        self._port = Port(port, baud_rate)
+        self._framing = framing
+        self._byte_s = _BITS_PER_BYTE / baud_rate
+        self._timeout_s = timeout_s
+        self._overdue = Overdue()
+        self.echoes = False
+        """Whether the adapter has sent a request back."""
 
     def set_timeout(self, timeout_s: float) -> None:
-        self._port.set_timeout(timeout_s + self._request_s)
+        """How much longer than their time on the wire replies may take."""
+        self._timeout_s = timeout_s
 
     def read(self, ids: Sequence[int], block: Block) -> list[Reply]:
-        # Neither protocol numbers its packets, so a late reply could pass for the answer to the next
-        # request. After a failure, requests ask for another number of bytes, and it no longer fits.
-        before = min(self._padding, block.address)
-        size = block.size + self._padding
+        """Every servo's reply, or the first BusError."""
+        _, replies, errors = self.gather(ids, block)
+        for error in errors.values():
+            raise error
+        return list(replies.values())
+
+    def gather(self, ids: Sequence[int], block: Block) -> Gathered:
+        """One sync read, which keeps the good replies beside the bad. Never raises."""
+        owed = self._overdue.sizes(ids)
+        size = free_size(block.size, owed)
+        before = min(size - block.size, block.address)
+        request = self._framing.request(SYNC_READ, block.address - before, size, bytes(ids))
+        start = time.monotonic()
         try:
-            replies = self._exchange(ids, block.address - before, size)
-        except BusError:
-            self._padding = (self._padding + 1) % _PADDINGS
-            raise
-        return [Reply(block.decode(bytes(data[before:])), status) for data, status in replies]
+            received, frames = self._exchange(request, ids, size, {size, *owed})
+        except OSError as error:
+            return Gathered(start, {}, dict.fromkeys(ids, BusError(f"the port cannot be read ({error})")))
+        now = time.monotonic()
+        good, errors = self._judge(ids, size, frames, stray=len(received) > sum(f.length for f in frames))
+        self._overdue.record(size, now, bool(good), (each for each in errors if str(errors[each]) != CORRUPT))
+        replies = {each: Reply(block.decode(f.data[before:]), f.status) for each, f in good.items()}
+        # By the wire and not by arrival: an adapter delays the replies, but not the sampling.
+        middle = (len(request) + len(ids) * (size + self._framing.overhead) / 2) * self._byte_s
+        return Gathered(start + min(middle, (now - start) / 2), replies, errors)
 
     def write(self, register: Register, values: Mapping[int, int]) -> None:
         """Send a value to each id. Nothing answers, so only a read can tell that it arrived."""
-        data = [list(register.encode(value)) for value in values.values()]
+        rows = b"".join(bytes([each]) + register.encode(value) for each, value in values.items())
         try:
-            self._port.sync_write_raw_data(list(values), register.address, data)
-        except RuntimeError as error:
-            raise BusError(f"the port cannot be written ({error})") from None
+            self._port.send(self._framing.request(SYNC_WRITE, register.address, register.size, rows))
+        except OSError as error:
+            raise BusError(f"the port cannot be written ({error}). Check the adapter's USB cable") from None
 
     def close(self) -> None:
         self._port.close()
 
-    def _exchange(self, ids: Sequence[int], address: int, size: int) -> list[tuple[bytes, int]]:
-        try:
-            replies: list[tuple[bytes, int]] = self._port.sync_read_raw_data_with_error(
-                list(ids), address, size
-            )
-        except RuntimeError as error:
-            raise _read_error(str(error)) from None
-        for servo_id, (data, status) in zip(ids, replies, strict=True):
-            if len(data) != size:
-                raise BusError(f"a late or refused reply ({len(data)} bytes, status {status:#04x})", servo_id)
-        return replies
+    def _exchange(
+        self, request: bytes, ids: Sequence[int], size: int, sizes: Collection[int]
+    ) -> tuple[bytes, list[Frame]]:
+        """Listen until the last servo has answered, or until the time is up."""
+        expected = len(ids) * (size + self._framing.overhead)
+        wire_s = (_LONGEST_WRITE_BYTES + len(request) + expected) * self._byte_s
+        self._port.discard()
+        self._port.send(request)
+        deadline = time.monotonic() + wire_s + self._timeout_s
+        last, received = self._framing.header(ids[-1]), b""
+        while True:
+            left = deadline - time.monotonic()
+            received += self._port.receive(left)
+            if request in received:
+                self.echoes, received = True, received.partition(request)[2]
+            if left <= 0 or last in received:
+                frames = list(self._framing.frames(received, ids, sizes))
+                if left <= 0 or _finished(frames, ids, size):
+                    return received, frames
+
+    def _judge(
+        self, ids: Sequence[int], size: int, frames: list[Frame], stray: bool
+    ) -> tuple[dict[int, Frame], dict[int, BusError]]:
+        heard: dict[int, list[Frame]] = {}
+        for frame in frames:
+            heard.setdefault(frame.servo_id, []).append(frame)
+        good: dict[int, Frame] = {}
+        errors: dict[int, BusError] = {}
+        culprit = None
+        for index, servo_id in enumerate(ids):
+            own = heard.get(servo_id, [])
+            sound = [frame for frame in own if _answers(frame, size)]
+            if len(sound) == 1 and not sound[0].status & self._framing.refusal_bits:
+                good[servo_id], culprit = sound[0], None
+            elif self._framing.chained and culprit is not None and heard.keys().isdisjoint(ids[index:]):
+                errors[servo_id] = BusError(f"not heard, as it waits for id {culprit}", culprit, silent=True)
+            else:
+                cause = self._cause(own, sound) if own else "a garbled reply" if stray else "no reply"
+                errors[servo_id], culprit = BusError(cause, servo_id, silent=not own), servo_id
+        return good, errors
+
+    def _cause(self, own: list[Frame], sound: list[Frame]) -> str:
+        if len(sound) > 1:
+            return "two replies: another servo has the same id"
+        if refusal := own[-1].status & self._framing.refusal_bits:
+            return f"a refused read (error {refusal})"
+        return own[-1].damage or "a late reply"
 
 
-def _read_error(message: str) -> BusError:
-    blamed = re.fullmatch(r"motor (\d+): (.*)", message)
-    if blamed is None:
-        return BusError(f"the port cannot be read ({message})")
-    cause = next((ours for theirs, ours in _CAUSES.items() if theirs in message), blamed[2])
-    return BusError(cause, int(blamed[1]))
+def _answers(frame: Frame, size: int) -> bool:
+    return frame.damage is None and len(frame.data) == size
 
 
-def _why_not_open(message: str) -> str:
-    """rustypot gives no errno, only its text."""
-    if "No such file" in message:
-        return "no such port. Plug the adapter in and find it with `ls /dev/serial/by-id`"
-    if "Permission denied" in message:
-        return "not permitted. Run `sudo usermod -aG dialout $USER`, then log in again"
-    if "busy" in message or "lock" in message:
-        return "another program is using this port. Find it with `fuser -v` and stop it"
-    return f"cannot be opened as a serial port ({message}). Find the adapter with `ls /dev/serial/by-id`"
+def _finished(frames: list[Frame], ids: Sequence[int], size: int) -> bool:
+    if any(frame.servo_id == ids[-1] and _answers(frame, size) for frame in reversed(frames)):
+        return True
+    whole = {frame.servo_id for frame in frames if frame.damage == CORRUPT or _answers(frame, size)}
+    return len(whole) == len(ids)

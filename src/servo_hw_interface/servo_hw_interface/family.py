@@ -1,9 +1,10 @@
 """What the driver needs to know of a kind of servo. A family holds facts and does no I/O."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+from servo_hw_interface.framing import Framing
 from servo_hw_interface.registers import Block, Register, Values
 from servotwin_core.errors import InputError
 from servotwin_core.robot import Joint
@@ -32,12 +33,21 @@ class Mismatch:
     blocks_torque: bool = True
 
 
+@dataclass(frozen=True, slots=True)
+class Packing:
+    """Once `to` is written to `pointers`, `block` holds what a cycle reads, side by side."""
+
+    pointers: Register
+    to: int
+    block: Block
+
+
 class ServoFamily(Protocol):
     """Every table has `model`, `torque_enable`, `goal_position`, `position`, `velocity` and `voltage`."""
 
     name: str
-    controller: str
-    """The rustypot class that speaks its protocol."""
+    controller: Framing
+    """What a `Bus` needs in order to speak its protocol."""
     models: Mapping[int, str]
     baud_rates: tuple[int, ...]
     max_servos: int
@@ -47,6 +57,13 @@ class ServoFamily(Protocol):
     blocks: tuple[Block, ...]
     """The register table, in the pieces in which it is read."""
     registers: Mapping[str, Register]
+    sampled: Block
+    """What a cycle reads."""
+    audited: Block | None
+    """The settings that betray a restart, unless `sampled` does."""
+
+    def packing(self, found: Sequence[Values]) -> Packing | None:
+        """A shorter way to read `sampled` from all of these servos, if they have one."""
 
     def settings(self, joint: Joint) -> list[Setting]:
         """In order: each must be confirmed before the next is written."""
@@ -58,11 +75,17 @@ class ServoFamily(Protocol):
     def travel(self, values: Values) -> tuple[int, int]:
         """The lowest and highest goal that the servo follows, in ticks."""
 
+    def seams(self, values: Values) -> tuple[int, int]:
+        """The lowest and highest tick of one turn."""
+
     def powered_position(self, tick: int, values: Values) -> int:
         """What a servo that reports `tick` will report once its torque is on."""
 
-    def alarms(self, status: int) -> list[str]:
-        """The meaning of a reply's status byte."""
+    def alarms(self, status: int, values: Values | None = None) -> list[str]:
+        """The meaning of a reply's status byte, which `values` may make more exact."""
+
+    def shuts_down(self, status: int, values: Values) -> bool:
+        """Whether the servo is set to cut its torque on these alarms."""
 
 
 def limiter_counts(key: str, value: float | None, unit: float, most: int) -> int:

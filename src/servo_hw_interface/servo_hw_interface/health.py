@@ -1,24 +1,34 @@
 """The driver's rows of `diagnostics`: one for the bus and one for each joint."""
 
-from servo_hw_interface.prepare import Prepared
-from servo_hw_interface.sampler import Sampler
+from servo_hw_interface.guard import Fault
+from servo_hw_interface.sampler import Sampler, Track
 from servo_hw_interface.servos import Servos
 from servotwin_core.backend import Level, Status
 
+_SHOWN_S = 1.0
+"""How long a passing fault stays on show: `diagnostics` is published less often than the servos are read."""
 
-def health(servos: Servos, sampler: Sampler, prepared: Prepared) -> list[Status]:
-    error = sampler.error
-    failing = Level.ERROR if sampler.lasting else Level.WARN
-    counts = {"reads": str(sampler.reads), "missed": str(sampler.missed.total())}
-    rows = [_row("bus", [servos.explain(error)] if error else [], failing, counts)]
-    joints = zip(servos.robot.names, servos.ids, sampler.statuses, prepared.warnings, strict=True)
-    for name, servo_id, status, warnings in joints:
-        blamed = [str(error)] if error and error.servo_id == servo_id else []
-        problems = [*blamed, *servos.family.alarms(status), *warnings]
-        counts = {"id": str(servo_id), "missed": str(sampler.missed[servo_id])}
-        rows.append(_row(f"servo {name}", problems, failing if blamed else Level.WARN, counts))
+
+def health(servos: Servos, sampler: Sampler, warnings: list[list[str]], faults: list[Fault]) -> list[Status]:
+    lasting = {fault.servo_id: fault.cause for fault in faults}
+    recent = sampler.reads - _SHOWN_S / servos.robot.period
+    errors = dict.fromkeys(_explained(servos, track) for track in sampler.tracks if track.error)
+    counts = {"reads": str(sampler.reads), "missed": str(sampler.missed), "echo": str(servos.bus.echoes)}
+    rows = [_row("bus", lasting.get(None), list(errors), counts)]
+    for name, track, notes in zip(servos.robot.names, sampler.tracks, warnings, strict=True):
+        problems = [track.last_cause] if track.error or track.last_missed > recent else []
+        if track.reply:
+            problems += servos.family.alarms(track.reply.status, track.reply.values)
+        counts = {"id": str(track.id), "missed": str(track.missed), "last_fault": track.last_cause}
+        rows.append(_row(f"servo {name}", lasting.get(track.id), [*problems, *notes], counts))
     return rows
 
 
-def _row(name: str, problems: list[str], level: Level, values: dict[str, str]) -> Status:
-    return Status(name, level if problems else Level.OK, "; ".join(problems) or "ok", values)
+def _explained(servos: Servos, track: Track) -> str:
+    of_port = track.error is None or track.error.servo_id is None
+    return track.last_cause if of_port else f"{servos.label(track.id)}: {track.last_cause}"
+
+
+def _row(name: str, fault: str | None, problems: list[str], values: dict[str, str]) -> Status:
+    level = Level.ERROR if fault else Level.WARN if problems else Level.OK
+    return Status(name, level, fault or "; ".join(problems) or "ok", values)

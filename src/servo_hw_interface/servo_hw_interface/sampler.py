@@ -1,76 +1,127 @@
-"""One sync read a cycle, and the record of how those went."""
+"""One sync read a cycle, and the record of how each servo's replies went."""
 
 import math
 import time
-from collections import Counter
+from contextlib import suppress
+from dataclasses import dataclass
 from statistics import median
 
 import numpy as np
 
 from servo_hw_interface.angles import Angles
-from servo_hw_interface.bus import BusError
+from servo_hw_interface.bus import BusError, Reply
+from servo_hw_interface.registers import Values
 from servo_hw_interface.servos import Servos
 from servotwin_core.backend import Reading
-from servotwin_core.errors import ServotwinError
+
+RESTARTED = "it restarted and lost its settings, as in a brown-out"
+EXTRA_TURNS = "a multi-turn reading"
 
 _VOLTAGE_UNIT = 0.1  # V, in both families
+_PAST_SEAM_TICKS = 326
+"""0.5 rad: how far a joint may overshoot the encoder's seam. Beyond that the servo has counted a turn."""
 # A fault is lasting once it is past both. The count keeps one stall of this process from ending a run.
 _LASTING_S = 1.0
 _LASTING_READS = 5
 
 
+@dataclass(slots=True)
+class Streak:
+    """How long something has been wrong without a break."""
+
+    reads: int = 0
+    since: float = 0.0
+    until: float = 0.0
+
+    def extend(self, start: float) -> None:
+        self.since = self.since if self.reads else start
+        self.reads += 1
+        self.until = time.monotonic()
+
+    @property
+    def lasting(self) -> bool:
+        return self.reads >= _LASTING_READS and self.until - self.since >= _LASTING_S
+
+
+@dataclass(slots=True)
+class Track:
+    """One servo's record. After a read, just one of `reply` and `error` is set."""
+
+    id: int
+    stored: Values
+    """Its registers, as read when it was set up."""
+    failing: Streak
+    reply: Reply | None = None
+    error: BusError | None = None
+    missed: int = 0
+    last_cause: str = ""
+    last_missed: float = -math.inf
+    """The number of that read."""
+    last_blamed: int = 0
+
+
 class Sampler:
-    def __init__(self, servos: Servos, angles: Angles) -> None:
+    def __init__(self, servos: Servos, angles: Angles, registers: list[Values]) -> None:
         self._servos = servos
         self._angles = angles
-        self._block = servos.block("position", "velocity", "voltage")
-        self._failures = 0
-        self._failing_since = 0.0
+        self._packing = servos.family.packing(registers)
+        if self._packing and servos.set(self._packing.pointers, dict.fromkeys(servos.ids, self._packing.to)):
+            self._packing = None
+        self._block = self._packing.block if self._packing else servos.family.sampled
+        self._order = servos.ids
+        self.tracks = [Track(each, row, Streak()) for each, row in zip(servos.ids, registers, strict=True)]
         self.reads = 0
-        self.missed: Counter[int | None] = Counter()
-        """Failed reads, by the id that was to blame."""
-        self.error: BusError | None = None
-        """Why the latest read failed."""
-        self.lasting = False
-        self.statuses = [0] * len(servos.ids)
-        """The status byte of each servo's latest reply."""
+        self.missed = 0
+        """Reads that lacked a joint."""
 
     def read(self) -> Reading:
+        """Never raises: a joint without a fresh and plausible reply is NaN."""
         self.reads += 1
-        start = time.monotonic()
-        try:
-            replies = self._servos.bus.read(self._servos.ids, self._block)
-        except BusError as error:
-            self._fail(error, start)
-            nothing = np.full(len(self._servos.ids), np.nan)
-            return Reading(start, nothing, nothing.copy(), math.nan)
-        # The servos sample in turn as they answer, so the middle of the exchange is nearest to all.
-        stamp = (start + time.monotonic()) / 2
-        self.error, self._failures, self.lasting = None, 0, False
-        self.statuses = [reply.status for reply in replies]
-        counts = np.array([reply.values["velocity"] for reply in replies], dtype=float)
-        return Reading(
-            stamp,
-            self._angles.position([reply.values["position"] for reply in replies]),
-            self._angles.velocity(counts * self._servos.family.velocity_unit),
-            median(reply.values["voltage"] for reply in replies) * _VOLTAGE_UNIT,
-        )
+        stamp, replies, errors = self._servos.bus.gather(self._order, self._block)
+        rows, voltages = [], []
+        for track in self.tracks:
+            reply = replies.get(track.id)
+            tick = self._tick(track, reply.values) if reply else errors[track.id]
+            if reply and isinstance(tick, int):
+                track.reply, track.error, track.failing.reads = reply, None, 0
+                rows.append((float(tick), reply.values["velocity"] * self._servos.family.velocity_unit))
+                voltages.append(reply.values["voltage"])
+            elif isinstance(tick, BusError):
+                self._miss(track, tick, stamp)
+                rows.append((math.nan, math.nan))
+        if len(voltages) < len(rows):
+            self.missed += 1
+            self._reorder()
+        else:
+            self._order = self._servos.ids
+        ticks, speeds = np.array(rows).T
+        voltage = median(voltages) * _VOLTAGE_UNIT if voltages else math.nan
+        return Reading(stamp, self._angles.position(ticks), self._angles.velocity(speeds), voltage)
 
-    def read_complete(self) -> Reading:
-        """Read until every joint is measured, or the fault has proved lasting."""
-        while True:
-            reading = self.read()
-            if self.error is None:
-                return reading
+    def _tick(self, track: Track, values: Values) -> int | BusError:
+        # Reset pointers give zeros, and no servo answers on 0 V.
+        if self._packing and not values["voltage"]:
+            with suppress(BusError):
+                self._servos.bus.write(self._packing.pointers, {track.id: self._packing.to})
+            return BusError(RESTARTED, track.id)
+        tick = values["position"]
+        if not values.get("torque_enable", 1):
+            tick = self._servos.family.powered_position(tick, track.stored | values)
+        low, high = self._servos.family.seams(track.stored)
+        if not low - _PAST_SEAM_TICKS <= tick <= high + _PAST_SEAM_TICKS:
+            return BusError(f"{EXTRA_TURNS} (tick {tick}), past the encoder's seam", track.id)
+        return tick
 
-    def _fail(self, error: BusError, start: float) -> None:
-        if self.error is None:
-            self._failing_since = start
-        self.error = error
-        self._failures += 1
-        self.missed[error.servo_id] += 1
-        elapsed = time.monotonic() - self._failing_since
-        self.lasting = self._failures >= _LASTING_READS and elapsed >= _LASTING_S
-        if self.lasting:
-            cause = self._servos.explain(error)
-            raise ServotwinError(f"{cause}, and no reading for {elapsed:.1f} s. Check the power and cables")
+    def _miss(self, track: Track, error: BusError, stamp: float) -> None:
+        track.reply, track.error = None, error
+        track.failing.extend(stamp)
+        track.missed += 1
+        track.last_cause, track.last_missed = str(error), self.reads
+        if error.servo_id == track.id:
+            track.last_blamed = self.reads
+
+    def _reorder(self) -> None:
+        """Where one silent servo silences those after it, it is asked last. Elsewhere it is asked first,
+        so that the last reply, and no timeout, ends the read."""
+        tracks = sorted(self.tracks, key=lambda track: track.last_blamed if track.error else 0)
+        self._order = [track.id for track in tracks][:: 1 if self._servos.family.controller.chained else -1]

@@ -2,15 +2,17 @@
 
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from functools import partial
 from typing import TypeVar
 
 from servo_hw_interface.bus import Bus, BusError, Reply
 from servo_hw_interface.family import ServoFamily
-from servo_hw_interface.registers import Block, Values
+from servo_hw_interface.registers import Block, Register, Values
 from servotwin_core.errors import ServotwinError
 from servotwin_core.robot import Robot
 
-_ATTEMPTS = 3
+_ATTEMPTS = 4
+_WRITES = 5
 _T = TypeVar("_T")
 
 
@@ -41,32 +43,32 @@ class Servos:
         replies = [self.read([servo_id], block)[0] for block in self.family.blocks]
         return {name: value for reply in replies for name, value in reply.values.items()}
 
-    def set(self, register: str, values: Mapping[int, int], tolerance: int = 0) -> dict[int, str]:
+    def set(self, register: str | Register, values: Mapping[int, int], tolerance: int = 0) -> dict[int, str]:
         """Write until it reads back. Returns a complaint for each id where it never did."""
+        target = self.family.registers[register] if isinstance(register, str) else register
         pending = dict(values)
         complaints: dict[int, str] = {}
-        for _ in range(_ATTEMPTS):
-            if pending:
-                self.send(register, pending)
-                checks = {each: self._complaint(each, register, pending[each], tolerance) for each in pending}
-                complaints = {each: complaint for each, complaint in checks.items() if complaint}
-                pending = {each: pending[each] for each in complaints}
-        return complaints
+        for _ in range(_WRITES):
+            if not pending:
+                break
+            self._insist(partial(self.bus.write, target, pending))
+            _, replies, errors = self.bus.gather(list(pending), Block(target))
+            complaints = {
+                each: f"{self.label(each)}: {error} when {target.name} was read back"
+                for each, error in errors.items()
+            }
+            for each, (got, status) in replies.items():
+                if abs(got[target.name] - pending[each]) > tolerance:
+                    kept = f"{target.name} reads {got[target.name]} after {pending[each]} was written"
+                    complaints[each] = "; ".join([f"{self.label(each)}: {kept}", *self.family.alarms(status)])
+            # A silent servo may hide those after it, so it is asked last.
+            blamed = {error.servo_id for error in errors.values()}
+            pending = {each: pending[each] for each in sorted(complaints, key=blamed.__contains__)}
+        return {each: complaints[each] for each in values if each in complaints}
 
     def require(self, register: str, values: Mapping[int, int], tolerance: int = 0) -> None:
         if complaints := self.set(register, values, tolerance):
             raise ServotwinError("\n".join(complaints.values()))
-
-    def _complaint(self, servo_id: int, register: str, wanted: int, tolerance: int) -> str | None:
-        # One servo at a time: in a shared read, a silent one would hide those after it.
-        try:
-            values, status = self.read([servo_id], self.block(register))[0]
-        except BusError as error:
-            return f"{error} when {register} was read back"
-        if abs(values[register] - wanted) <= tolerance:
-            return None
-        kept = f"{self.label(servo_id)}: {register} reads {values[register]} after {wanted} was written"
-        return "; ".join([kept, *self.family.alarms(status)])
 
     def _insist(self, exchange: Callable[[], _T]) -> _T:
         for _ in range(_ATTEMPTS - 1):

@@ -1,9 +1,10 @@
 """The Feetech STS3215. Addresses and units are from Feetech's STS memory table."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from servo_hw_interface.angles import LAST_TICK
-from servo_hw_interface.family import Mismatch, Physical, Setting, limiter_counts
+from servo_hw_interface.family import Mismatch, Packing, Physical, Setting, limiter_counts
+from servo_hw_interface.framing import Feetech, Framing
 from servo_hw_interface.registers import Block, Register, Values, by_name
 from servotwin_core.robot import Joint
 from servotwin_core.units import TICK_RAD
@@ -57,6 +58,7 @@ _BLOCKS = (
         Register("acceleration_multiplier", 86),
     ),
 )
+_REGISTERS = by_name(_BLOCKS)
 
 _ACCELERATION_UNIT = 100 * TICK_RAD  # rad/s^2
 _MOST_ACCELERATION = 254
@@ -66,6 +68,7 @@ _POSITION_MODE = 0
 _COARSE_SPEED_UNIT = 50 * TICK_RAD  # rad/s
 _FINE_SPEED = 0x04  # of `phase`: speeds are in tick/s
 _SPEED_BITS = _FINE_SPEED | 0x08  # and a cap of 0 means fastest, not stop
+_AUDITED = ("p_gain", "d_gain", "i_gain", "torque_enable", "acceleration", "speed_cap", "torque_limit")
 _ALARMS = {
     0x01: "voltage",
     0x02: "encoder",
@@ -78,7 +81,7 @@ _ALARMS = {
 
 class Sts3215:
     name = "sts3215"
-    controller = "Sts3215PyController"
+    controller: Framing = Feetech()
     models: Mapping[int, str] = {777: "STS3215"}
     # Feetech lists 76800 and LeRobot 19200: they disagree on the slowest codes.
     baud_rates: tuple[int, ...] = (
@@ -95,7 +98,12 @@ class Sts3215:
     max_servos = 80  # Feetech's SDK caps a packet at 250 bytes: 8, and 3 for each goal
     velocity_unit = TICK_RAD
     blocks: tuple[Block, ...] = _BLOCKS
-    registers: Mapping[str, Register] = by_name(_BLOCKS)
+    registers: Mapping[str, Register] = _REGISTERS
+    sampled = Block(*(_REGISTERS[name] for name in ("position", "velocity", "voltage")))
+    audited: Block | None = Block(*(_REGISTERS[name] for name in _AUDITED))
+
+    def packing(self, found: Sequence[Values]) -> Packing | None:
+        return None
 
     def settings(self, joint: Joint) -> list[Setting]:
         limiters = joint.limiters
@@ -148,8 +156,14 @@ class Sts3215:
         # Both limits at 0 mean none.
         return values["min_position"], min(values["max_position"] or LAST_TICK, LAST_TICK)
 
+    def seams(self, values: Values) -> tuple[int, int]:
+        return 0, LAST_TICK
+
     def powered_position(self, tick: int, values: Values) -> int:
         return tick
 
-    def alarms(self, status: int) -> list[str]:
+    def alarms(self, status: int, values: Values | None = None) -> list[str]:
         return [f"{name} alarm" for bit, name in _ALARMS.items() if status & bit]
+
+    def shuts_down(self, status: int, values: Values) -> bool:
+        return bool(status & values["protection_mask"])

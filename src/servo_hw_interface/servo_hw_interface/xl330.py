@@ -1,10 +1,12 @@
 """The Dynamixel XL330. Addresses and units are from the ROBOTIS e-Manual."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from servo_hw_interface.angles import LAST_TICK, TURN_TICKS
-from servo_hw_interface.family import Mismatch, Physical, Setting, limiter_counts
+from servo_hw_interface.family import Mismatch, Packing, Physical, Setting, limiter_counts
+from servo_hw_interface.framing import Dynamixel, Framing
 from servo_hw_interface.registers import Block, Register, Values, by_name
 from servotwin_core.robot import Joint
 
@@ -53,6 +55,7 @@ _BLOCKS = (
         Register("temperature", 146),  # deg C
     ),
 )
+_REGISTERS = by_name(_BLOCKS)
 
 _VELOCITY_UNIT = 0.229 * math.tau / 60  # rad/s
 _ACCELERATION_UNIT = 214.577 * math.tau / 60**2  # rad/s^2
@@ -62,17 +65,46 @@ _POSITION_MODE = 3
 _TIMED_PROFILES = 0x04  # of `drive_mode`
 _MOST_HOMING_OFFSET = 1024  # ticks; position mode ignores a larger one
 _HARDWARE_ERROR = 0x80  # of a reply's status
+_ALARMS = {0x01: "voltage", 0x04: "temperature", 0x08: "encoder", 0x10: "electrical", 0x20: "overload"}
+_SAMPLED = {
+    "position": 2,
+    "velocity": 2,
+    "voltage": 1,
+    "torque_enable": 1,
+    "hardware_error": 1,
+    "bus_watchdog": 1,
+}
+"""With the number of low bytes that matter: 8 turns each way, 785 rad/s and 25.5 V."""
+# Indirect addressing, as in the DynamixelSDK.
+_POINTERS, _OLD_DATA, _NEW_DATA = 168, 208, 224
+_LAST_OLD_FIRMWARE = 52
 
 
 class Xl330:
     name = "xl330"
-    controller = "Xl330PyController"
+    controller: Framing = Dynamixel()
     models: Mapping[int, str] = {1190: "XL330-M077", 1200: "XL330-M288"}
     baud_rates: tuple[int, ...] = (9600, 57_600, 115_200, 1_000_000, 2_000_000, 3_000_000, 4_000_000)
     max_servos = 253  # every id
     velocity_unit = _VELOCITY_UNIT
     blocks: tuple[Block, ...] = _BLOCKS
-    registers: Mapping[str, Register] = by_name(_BLOCKS)
+    registers: Mapping[str, Register] = _REGISTERS
+    sampled = Block(*(_REGISTERS[name] for name in _SAMPLED))
+    audited: Block | None = None
+
+    def packing(self, found: Sequence[Values]) -> Packing | None:
+        starts = {_OLD_DATA if row["firmware"] <= _LAST_OLD_FIRMWARE else _NEW_DATA for row in found}
+        if len(starts) > 1:
+            return None
+        start = starts.pop()
+        sources: list[int] = []
+        packed = []
+        for name, size in _SAMPLED.items():
+            register = _REGISTERS[name]
+            packed.append(replace(register, address=start + len(sources), size=size))
+            sources += range(register.address, register.address + size)
+        to = sum(source << 16 * slot for slot, source in enumerate(sources))
+        return Packing(Register("indirect_addresses", _POINTERS, 2 * len(sources)), to, Block(*packed))
 
     def settings(self, joint: Joint) -> list[Setting]:
         limiters = joint.limiters
@@ -120,8 +152,12 @@ class Xl330:
         }
 
     def travel(self, values: Values) -> tuple[int, int]:
+        low, high = self.seams(values)
+        return max(values["min_position"], low), min(values["max_position"], high)
+
+    def seams(self, values: Values) -> tuple[int, int]:
         seam = _homing_offset(values)
-        return max(values["min_position"], seam), min(values["max_position"], seam + LAST_TICK)
+        return seam, seam + LAST_TICK
 
     def powered_position(self, tick: int, values: Values) -> int:
         # It counts turns while its torque is off, and forgets them at torque-on.
@@ -130,8 +166,15 @@ class Xl330:
         seam = _homing_offset(values)
         return (tick - seam) % TURN_TICKS + seam
 
-    def alarms(self, status: int) -> list[str]:
-        return ["hardware error (voltage, heat, electrical or overload)"] if status & _HARDWARE_ERROR else []
+    def alarms(self, status: int, values: Values | None = None) -> list[str]:
+        if not status & _HARDWARE_ERROR:
+            return []
+        errors = (values or {}).get("hardware_error", 0)
+        named = [f"{name} alarm" for bit, name in _ALARMS.items() if errors & bit]
+        return named or ["hardware error (voltage, heat, electrical or overload)"]
+
+    def shuts_down(self, status: int, values: Values) -> bool:
+        return bool(values["hardware_error"] & values["shutdown_mask"])
 
 
 def _duty(joint: Joint) -> int:
