@@ -154,9 +154,9 @@ def test_a_silent_servo_does_not_keep_the_others_from_relaxing(chain, connect):
 
 
 DAMAGE = {
-    "missing": lambda replies: replies[:1],
-    "short": lambda replies: [replies[0], replies[1][:-3]],
-    "corrupt": lambda replies: [replies[0], replies[1][:-1] + bytes([replies[1][-1] ^ 1])],
+    "missing": lambda replies: replies[:-1],
+    "short": lambda replies: [*replies[:-1], replies[-1][:-3]],
+    "corrupt": lambda replies: [*replies[:-1], replies[-1][:-1] + bytes([replies[-1][-1] ^ 1])],
 }
 
 

@@ -93,8 +93,6 @@ class HardwareBackend:
         link.drive.touched = old.drive.touched
         link.sensors.require()
         reading = link.drive.start(self._measure)
-        shortest, longest = _CYCLE_TIMEOUT_S
-        link.servos.bus.set_timeout(min(max(self._robot.period, shortest), longest))
         self._faults, self._stop_failure = [], None
         imu, contacts = link.sensors.read()
         return replace(reading, imu=imu, contacts=contacts)
@@ -102,6 +100,8 @@ class HardwareBackend:
     def read(self) -> Reading:
         """Raises on a lasting fault, after which no goal is sent until the next `activate`."""
         link = self._open()
+        shortest, longest = _CYCLE_TIMEOUT_S
+        link.servos.bus.set_timeout(min(max(self._robot.period, shortest), longest))
         reading = link.sampler.read()
         imu, contacts = link.sensors.read()
         self._raise((link.guard.driving() if link.drive.active else []) or link.guard.unread())

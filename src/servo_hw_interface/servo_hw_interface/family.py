@@ -25,15 +25,6 @@ class Setting:
 
 
 @dataclass(frozen=True, slots=True)
-class Mismatch:
-    """Something stored in a servo that disagrees with the robot file, and that the driver will not change."""
-
-    register: str
-    message: str
-    blocks_torque: bool = True
-
-
-@dataclass(frozen=True, slots=True)
 class Packing:
     """Once `to` is written to `pointers`, `block` holds what a cycle reads, side by side."""
 
@@ -67,8 +58,6 @@ class ServoFamily(Protocol):
 
     def settings(self, joint: Joint) -> list[Setting]:
         """In order: each must be confirmed before the next is written."""
-
-    def mismatches(self, joint: Joint, values: Values) -> list[Mismatch]: ...
 
     def physical(self, values: Values) -> Physical: ...
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from servo_hw_interface.angles import LAST_TICK
-from servo_hw_interface.family import Mismatch, Packing, Physical, Setting, limiter_counts
+from servo_hw_interface.family import Packing, Physical, Setting, limiter_counts
 from servo_hw_interface.framing import Feetech, Framing
 from servo_hw_interface.registers import Block, Register, Values, by_name
 from servotwin_core.robot import Joint
@@ -64,10 +64,8 @@ _ACCELERATION_UNIT = 100 * TICK_RAD  # rad/s^2
 _MOST_ACCELERATION = 254
 _MOST_SPEED = 32767
 _FULL_DUTY = 1000
-_POSITION_MODE = 0
 _COARSE_SPEED_UNIT = 50 * TICK_RAD  # rad/s
 _FINE_SPEED = 0x04  # of `phase`: speeds are in tick/s
-_SPEED_BITS = _FINE_SPEED | 0x08  # and a cap of 0 means fastest, not stop
 _AUDITED = ("p_gain", "d_gain", "i_gain", "torque_enable", "acceleration", "speed_cap", "torque_limit")
 _ALARMS = {
     0x01: "voltage",
@@ -124,19 +122,6 @@ class Sts3215:
             Setting("speed_cap", limiter_counts("max_speed", limiters.max_speed, TICK_RAD, _MOST_SPEED)),
             Setting("torque_limit", limiter_counts("max_pwm", limiters.max_pwm, 1 / _FULL_DUTY, _FULL_DUTY)),
         ]
-
-    def mismatches(self, joint: Joint, values: Values) -> list[Mismatch]:
-        found = []
-        if values["mode"] != _POSITION_MODE:
-            found.append(Mismatch("mode", f"position control needs {_POSITION_MODE}"))
-        if values["phase"] & _SPEED_BITS != _SPEED_BITS:
-            found.append(Mismatch("phase", f"speeds need the factory's {values['phase'] | _SPEED_BITS}"))
-        if round(joint.limiters.max_pwm * _FULL_DUTY) > values["max_torque"]:
-            advice = (
-                f"this run overrides it; limiters.max_pwm: {values['max_torque'] / _FULL_DUTY:g} keeps it"
-            )
-            found.append(Mismatch("max_torque", advice, blocks_torque=False))
-        return found
 
     def physical(self, values: Values) -> Physical:
         speed_unit = TICK_RAD if values["phase"] & _FINE_SPEED else _COARSE_SPEED_UNIT

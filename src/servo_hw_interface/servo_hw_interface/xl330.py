@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from servo_hw_interface.angles import LAST_TICK, TURN_TICKS
-from servo_hw_interface.family import Mismatch, Packing, Physical, Setting, limiter_counts
+from servo_hw_interface.family import Packing, Physical, Setting, limiter_counts
 from servo_hw_interface.framing import Dynamixel, Framing
 from servo_hw_interface.registers import Block, Register, Values, by_name
 from servotwin_core.robot import Joint
@@ -61,7 +61,6 @@ _VELOCITY_UNIT = 0.229 * math.tau / 60  # rad/s
 _ACCELERATION_UNIT = 214.577 * math.tau / 60**2  # rad/s^2
 _MOST_PROFILE = 32767
 _FULL_DUTY = 885
-_POSITION_MODE = 3
 _TIMED_PROFILES = 0x04  # of `drive_mode`
 _MOST_HOMING_OFFSET = 1024  # ticks; position mode ignores a larger one
 _HARDWARE_ERROR = 0x80  # of a reply's status
@@ -126,18 +125,6 @@ class Xl330:
             Setting("profile_acceleration", acceleration),
             Setting("goal_pwm", _duty(joint)),
         ]
-
-    def mismatches(self, joint: Joint, values: Values) -> list[Mismatch]:
-        found = []
-        if values["mode"] != _POSITION_MODE:
-            found.append(Mismatch("mode", f"position control needs {_POSITION_MODE}"))
-        if values["pwm_limit"] < _duty(joint):
-            found.append(Mismatch("pwm_limit", f"limiters.max_pwm needs {_duty(joint)} or more"))
-        profiled = joint.limiters.max_speed or joint.limiters.max_acceleration
-        if profiled and values["drive_mode"] & _TIMED_PROFILES:
-            wanted = values["drive_mode"] & ~_TIMED_PROFILES
-            found.append(Mismatch("drive_mode", f"it would take the limiters as times; they need {wanted}"))
-        return found
 
     def physical(self, values: Values) -> Physical:
         # A profile velocity of 0 turns the whole profile off, and a timed one is no fixed limit.

@@ -1,0 +1,171 @@
+"""14 servos at 200 Hz on the paced emulator: the driver beside the same loop on the vendor's SDK.
+
+    python benchmarks/bus_loop.py [--seconds 20] [--servo sts3215]
+
+A cycle reads every position and velocity in one sync read, and sends every goal in one sync write. It is
+missed if a joint is unread or the cycle ends after the next should start. Jitter is of the time between
+the starts of two cycles. CPU is this process's share of one core; the emulator has a process of its own.
+Exit status 1 if the driver misses a target. These are not measurements of real servos.
+"""
+
+import argparse
+import math
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import dynamixel_sdk
+import numpy as np
+import scservo_sdk
+import yaml
+
+from servo_hw_interface.backend import HardwareBackend
+from servotwin_core.robot import Robot, load_robot
+from servotwin_core.units import TICK_RAD, Floats
+
+IDS = range(1, 15)
+RATE_HZ = 200
+MOST_MISSED = 0.001
+MOST_CPU_RATIO = 1 / 3
+ARM = """<body pos="{n} 0 1"><joint name="j{n}" axis="1 0 0"/>
+<geom size="0.01" pos="0 0 -0.05" mass="0.02" contype="0" conaffinity="0"/></body>"""
+
+Cycle = Callable[[Floats], bool]
+"""Reads, sends these targets, and tells whether every joint was read."""
+
+
+class Result(NamedTuple):
+    missed: float
+    jitter_s: float
+    """Standard deviation."""
+    worst_jitter_s: float
+    """99th percentile."""
+    cpu: float
+
+
+def write_robot(servo: str, folder: Path) -> Path:
+    arms = "".join(ARM.format(n=n) for n in IDS)
+    (folder / "row.xml").write_text(f"<mujoco><worldbody>{arms}</worldbody></mujoco>")
+    robot = {
+        "format_version": 1,
+        "name": "row",
+        "model": "row.xml",
+        "rate_hz": RATE_HZ,
+        "supply": {"voltage": 6.0},
+        "defaults": {"servo": servo, "limits": [-1, 1], "gains": {"p": 32 if servo == "sts3215" else 400}},
+        "joints": {f"j{n}": {"id": n} for n in IDS},
+    }
+    (folder / "row.yaml").write_text(yaml.safe_dump(robot, sort_keys=False))
+    return folder / "row.yaml"
+
+
+@contextmanager
+def emulator(robot_file: Path) -> Iterator[str]:
+    command = [sys.executable, "-m", "servo_emulator", "--robot", str(robot_file)]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            assert process.stdout is not None
+            yield process.stdout.readline().strip()
+        finally:
+            process.terminate()
+
+
+@contextmanager
+def driver(robot: Robot, port: str) -> Iterator[Cycle]:
+    """It leaves torque on, so that the SDK's loop moves the same servos."""
+
+    def cycle(targets: Floats) -> bool:
+        reading = backend.read()
+        backend.write(targets)
+        return not np.isnan(reading.position).any()
+
+    with closing(HardwareBackend(robot, port)) as backend:
+        backend.configure()
+        backend.activate()
+        yield cycle
+
+
+@contextmanager
+def sdk(robot: Robot, port: str) -> Iterator[Cycle]:
+    """As in the vendors' sync read and sync write examples."""
+    feetech = robot.joints["j1"].servo == "sts3215"
+    library: Any = scservo_sdk if feetech else dynamixel_sdk
+    handler = library.PortHandler(port)
+    handler.setBaudRate(robot.bus.baud_rate)
+    link = (library.sms_sts(handler),) if feetech else (handler, library.PacketHandler(2.0))
+    first, goal, size = (56, 42, 2) if feetech else (128, 116, 4)
+    reader, writer = library.GroupSyncRead(*link, first, 2 * size), library.GroupSyncWrite(*link, goal, size)
+    for servo_id in IDS:
+        reader.addParam(servo_id)
+
+    def cycle(targets: Floats) -> bool:
+        complete = reader.txRxPacket() == library.COMM_SUCCESS
+        writer.clearParam()
+        for servo_id, target in zip(IDS, targets.tolist(), strict=True):
+            if complete:
+                reader.getData(servo_id, first, size)
+                reader.getData(servo_id, first + size, size)
+            writer.addParam(servo_id, list(round(2048 + target / TICK_RAD).to_bytes(size, "little")))
+        writer.txPacket()
+        return bool(complete)
+
+    try:
+        yield cycle
+    finally:
+        handler.closePort()
+
+
+def run(cycle: Cycle, seconds: float) -> Result:
+    """Like a ROS timer, it skips the beats that an overrun has used up. They count as missed."""
+    beats, phases = round(seconds * RATE_HZ), np.array(IDS)
+    starts: list[float] = []
+    beat = kept = 0
+    origin, cpu = time.monotonic(), time.process_time()
+    while beat < beats:
+        time.sleep(max(origin + beat / RATE_HZ - time.monotonic(), 0))
+        starts.append(time.monotonic())
+        complete = cycle(0.2 * np.sin(math.pi * beat / RATE_HZ + phases))
+        ended_in = int((time.monotonic() - origin) * RATE_HZ)
+        kept += complete and ended_in <= beat
+        beat = max(beat + 1, ended_in)
+    share = (time.process_time() - cpu) / (time.monotonic() - origin)
+    jitter = np.diff(starts) - 1 / RATE_HZ
+    return Result(1 - kept / beats, float(jitter.std()), float(np.quantile(np.abs(jitter), 0.99)), share)
+
+
+def compare(servo: str, seconds: float) -> bool:
+    results = []
+    with tempfile.TemporaryDirectory() as folder:
+        robot_file = write_robot(servo, Path(folder))
+        with emulator(robot_file) as port:
+            for name, connect in (("servotwin", driver), ("vendor SDK", sdk)):
+                with connect(load_robot(robot_file), port) as cycle:
+                    run(cycle, 1.0)
+                    results.append(result := run(cycle, seconds))
+                jitter = f"{result.jitter_s * 1e3:7.3f} ms {result.worst_jitter_s * 1e3:7.3f} ms"
+                print(f"{servo:8} {name:10} {result.missed:8.3%} {jitter} {result.cpu:6.1%}")
+    ours, theirs = results
+    print(f"{servo:8} CPU ratio {ours.cpu / theirs.cpu:.2f}")
+    return ours.missed < MOST_MISSED and ours.cpu <= MOST_CPU_RATIO * theirs.cpu
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    families = ["sts3215", "xl330"]
+    parser.add_argument("--seconds", type=float, default=20.0, help="of each loop")
+    parser.add_argument("--servo", choices=families, help="only this family")
+    arguments = parser.parse_args()
+    print("servo    loop         missed  jitter sd jitter p99    CPU")
+    met = [compare(servo, arguments.seconds) for servo in families if arguments.servo in (None, servo)]
+    return int(not all(met))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
