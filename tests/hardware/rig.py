@@ -63,7 +63,7 @@ class Rig:
         still = [0.0] * len(self.robot.joints)
         with pytest.raises(ServotwinError, match=match):
             self.until(lambda _: False, still)
-        with pytest.raises(ServotwinError, match="no goal was sent|cannot be written"):
+        with pytest.raises(ServotwinError, match=r"no goal was sent|cannot be written"):
             self.backend.write(np.array(still))
 
     def row(self, name):

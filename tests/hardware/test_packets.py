@@ -82,3 +82,31 @@ def test_each_family_has_its_own_way_with_negative_numbers(family, name, value, 
 def test_a_value_that_does_not_fit_is_never_wrapped(name, value):
     with pytest.raises(OverflowError):
         Sts3215.registers[name].encode(value)
+
+
+def test_a_short_feetech_reply_is_not_completed_by_the_next_even_if_the_checksum_fits():
+    second = bytes.fromhex("FF FF 02 04 00 18 05 DC")
+    first = bytes.fromhex("FF FF 01 04 00 FC")  # With the next FF FF, it would read FC FF and add up.
+    assert sum((first + second)[2:8]) % 256 == 0xFF
+    frames = Sts3215.controller.frames(first + second, [1, 2], [2])
+    assert [(each.damage, each.data) for each in frames] == [("a short reply", b""), (None, b"\x18\x05")]
+
+
+@pytest.mark.parametrize(
+    ("family", "reply"),
+    [(Sts3215, "FF FF 01 04 00 18 05 DD"), (Xl330, "FF FF FD 00 01 08 00 55 00 A6 00 00 00 8C C0")],
+)
+def test_no_change_of_one_byte_and_no_cut_leaves_a_reply_sound(family, reply):
+    whole = bytes.fromhex(reply)
+    places = range(len(whole))
+    changed = [
+        whole[:at] + bytes([whole[at] ^ by]) + whole[at + 1 :] for at in places for by in range(1, 256)
+    ]
+    for received in [whole, *changed, *(whole[:at] for at in places)]:
+        sound = [each for each in family.controller.frames(received, [1, 2], [2, 4]) if not each.damage]
+        assert len(sound) == (received == whole)
+
+
+def test_a_dynamixel_request_is_stuffed_and_its_length_counts_the_stuffing():
+    request = Xl330.controller.request(0x83, 116, 4, bytes.fromhex("01 FF FF FD 00"))
+    assert request[:-2] == bytes.fromhex("FF FF FD 00 FE 0D 00 83 74 00 04 00 01 FF FF FD FD 00")
