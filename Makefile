@@ -8,10 +8,13 @@ SOURCED := $(wildcard $(addsuffix /lib/librcl.so,$(subst :, ,$(AMENT_PREFIX_PATH
 BASE := .venv/.base-$(if $(SOURCED),sourced,wheels)
 ROS := $(if $(SOURCED),,.venv/.ros)
 
-.PHONY: install demo test lint bench
+.PHONY: install colcon demo test lint bench
 .NOTPARALLEL:
 
 install: $(BASE) $(ROS)
+
+colcon: install .venv/.dev
+	$(BIN)/python -m colcon build $(ARGS)
 
 demo: install
 	@$(BIN)/servotwin demo
@@ -40,7 +43,8 @@ $(BASE): pyproject.toml constraints.txt
 		|| echo "No ROS 2 is sourced and the rclpy wheels could not be installed: only the offline parts will run."
 
 # BAM is the tests' oracle. It is pure Python, but declares Python 3.12 only.
+# The BMI088's library declares an older NumPy than ours, and needs none of it.
 .venv/.dev: $(BASE)
 	$(PIP) --no-build-isolation --editable ".[dev]"
-	$(PIP) --no-deps --ignore-requires-python better-actuator-models
+	$(PIP) --no-deps --ignore-requires-python better-actuator-models pollen-bmi088-imu-library
 	touch $@

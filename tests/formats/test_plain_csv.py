@@ -167,3 +167,12 @@ def test_any_text_gives_a_well_formed_log_or_a_message(tmp_path_factory, tail):
         assert "any.csv" in str(error)
     else:
         assert (np.diff(log.positions.time) > 0).all()
+
+
+def test_a_stray_time_is_dropped_and_a_gap_is_named(tmp_path):
+    times = [0, *(1.7e9 + 0.02 * k for k in range(400) if not 100 < k < 300)]
+    (tmp_path / "log.csv").write_text("time,a.target,a.position\n" + "".join(f"{t},0,0\n" for t in times))
+    log = formats.load(tmp_path / "log.csv")
+    assert log.positions.time[0] == 1.7e9
+    assert any("dropped 1 positions at time 0" in warning for warning in log.warnings)
+    assert any("no samples for 4 s" in warning for warning in log.warnings)

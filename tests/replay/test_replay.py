@@ -126,3 +126,25 @@ def test_every_real_xl330_log_replays_better_than_standing_still(folder, count):
         error = compare(replay(log, robot), log, same_clock=True).joints["pendulum"].mae_rad
         assert log.warnings == ()
         assert error < np.abs(log.positions.values - log.positions.values[0]).mean(), path.name
+
+
+def had(**changes):
+    usual = dict(ARM.joints["elbow_flex"].gains) | {"max_pwm": 1, "dead_band": 0}
+    settings = usual | {"max_speed": None, "max_acceleration": None} | changes
+    return sine_log(run_info={"servo_settings": {"elbow_flex": settings}})
+
+
+def test_a_recorded_speed_limit_is_pointed_out_and_used_when_asked_for():
+    log, elbow = had(max_speed=0.1), ARM.index("elbow_flex")
+    [warning] = replay(log, ARM).warnings
+    assert "elbow_flex had max_speed 0.1" in warning
+    assert replay(had(), ARM).warnings == ()
+    limited = replay(log, ARM, recorded_settings=True).positions.values[25:, elbow]
+    assert np.ptp(limited) < 0.15 < np.ptp(replay(log, ARM).positions.values[25:, elbow])
+
+
+def test_recorded_settings_that_are_absent_or_damaged_are_bad_input():
+    with pytest.raises(InputError, match="has no servo settings"):
+        replay(sine_log(), ARM, recorded_settings=True)
+    with pytest.raises(InputError, match=r"elbow_flex\.p"):
+        replay(had(p="high"), ARM)

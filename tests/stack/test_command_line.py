@@ -60,6 +60,8 @@ def test_no_command_overwrites_a_recording(command, tmp_path):
         ("run --robot so101 --motion sine --backend real", "no port"),
         ("run --robot so101 --motion sine --backend real --port emulated --fast", "fast needs the sim"),
         ("run --robot so101 --motion sine --duration -1", "duration"),
+        ("run --robot so101 --motion log.csv --amplitude 0.01", "a log plays as it is"),
+        ("compare bag --robot nope", "unknown robot"),
         ("run --robot so101 --motion sine --command 1,2", "command"),
         ("run --robot so101 --motion sine --set dealy=1", "did you mean 'delay'"),
     ],
@@ -67,6 +69,13 @@ def test_no_command_overwrites_a_recording(command, tmp_path):
 def test_bad_input_is_named_and_starts_nothing(command, cause, tmp_path):
     assert cause in servotwin(*command.split(), cwd=tmp_path, status=2).stderr
     assert list(tmp_path.iterdir()) == []
+
+
+def test_a_report_cannot_replace_a_file_of_the_bag_just_written(tmp_path):
+    write_log(tmp_path / "log.csv")
+    command = "replay log.csv --robot pendulum_xl330 --out bag --json bag/metadata.yaml"
+    servotwin(*command.split(), cwd=tmp_path, status=2)
+    assert "rosbag2_bagfile_information" in (tmp_path / "bag" / "metadata.yaml").read_text()
 
 
 def test_the_offline_demo_measures_the_delay_that_it_injects(tmp_path):

@@ -41,6 +41,14 @@ def test_a_run_listens_on_loopback_only_and_ends_cleanly_on_ctrl_c(tmp_path):
     assert formats.load(tmp_path / "bag").warnings == ()
 
 
+def test_ctrl_z_ends_the_run(tmp_path):
+    with background([*SERVOTWIN, *SINE, "--bag", tmp_path / "bag"], tmp_path) as run:
+        run.wait_until_recording(tmp_path / "bag")
+        os.killpg(run.process.pid, signal.SIGTSTP)
+        assert run.finish() == 0, run.output
+        assert run.processes() == {}
+
+
 def test_a_node_that_dies_stops_the_run_and_is_named(tmp_path):
     with background([*SERVOTWIN, *SINE, "--bag", tmp_path / "bag"], tmp_path) as run:
         run.wait_until_recording(tmp_path / "bag")

@@ -1,13 +1,14 @@
 """Policy to backend to bag to table, through real ROS 2."""
 
 import hashlib
+import sys
 
 import numpy as np
 import pytest
 from rosbags.highlevel import AnyReader
 
 from replay_compare import formats
-from running import report, servotwin
+from running import background, report, servotwin
 from support import ROOT
 
 pytestmark = pytest.mark.ros
@@ -75,6 +76,29 @@ def test_a_logs_targets_play_to_their_end_inside_the_limits(tmp_path):
     targets = formats.load(bag).targets
     assert targets.values[np.searchsorted(targets.time, 1.999), 0] == pytest.approx(2.0, abs=0.041)
     assert targets.values.max() == 3.1
+
+
+ONE_JOINT_AT_A_TIME = """
+import rclpy
+from sensor_msgs.msg import JointState
+rclpy.init()
+node = rclpy.create_node("mine")
+commands = node.create_publisher(JointState, "joint_commands", 10)
+def answer(state):
+    for name in ("elbow_flex", "wrist_flex", "wrist_roll"):
+        commands.publish(JointState(name=[name], position=[state.header.stamp.nanosec * 3e-10]))
+node.create_subscription(JointState, "joint_states", answer, 1)
+rclpy.spin(node)
+"""
+
+
+def test_commands_for_single_joints_all_count_and_the_duration_starts_after_their_ramp(tmp_path):
+    with background([sys.executable, "-c", ONE_JOINT_AT_A_TIME], tmp_path):
+        servotwin("run", "--robot", "so101", "--external", "--duration", 1, "--bag", tmp_path / "bag")
+    log = formats.load(tmp_path / "bag")
+    assert log.positions.time[-1] - log.targets.time[0] > 2.95
+    elbow, _, roll = log.targets.values[log.targets.time > log.targets.time[0] + 2, 2:5].T
+    assert len(set(elbow)) == pytest.approx(len(set(roll)), abs=2)
 
 
 def test_the_demo_measures_the_delay_that_it_injects(tmp_path):

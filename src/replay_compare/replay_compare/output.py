@@ -34,6 +34,7 @@ class Output:
         if self.json_file == _STDOUT:
             print(text)
         else:
+            _check_replaceable(self.json_file, _REPORT_START)  # The work may have put a recording there.
             _write(self.json_file, text + "\n")
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from mujoco_sim_node.params import load_params
 from mujoco_sim_node.pendulum import pendulum_plant
 from mujoco_sim_node.plant import Plant
+from replay_compare.recorded_settings import differences, require_recorded_settings
 from servotwin_core.errors import InputError
 from servotwin_core.log import Log, Series
 from servotwin_core.robot import Robot
@@ -27,11 +28,14 @@ def replay(
     params_file: Path | None = None,
     overrides: Mapping[str, float] | None = None,
     seed: int = 0,
+    *,
+    recorded_settings: bool = False,
 ) -> Log:
     """What the simulator does with `log`'s targets, on `log`'s clock and under its joint names.
 
     The simulation starts at rest at each joint's first reading and never sees a later one. A BAM log's
     own pendulum, gain and voltage replace those of `robot`, which must be one servo of the same family.
+    With `recorded_settings`, so do the gains and limiters that the servos of a recorded run had.
     """
     _require_sane_span(log)
     if log.pendulum:
@@ -41,6 +45,11 @@ def replay(
         columns, places = _match(log, robot)
         plant = Plant(robot, load_params(robot, params_file, overrides), seed=seed)
         warnings = _unmatched(log, robot, columns, places) + _beyond_limits(log, robot, columns, places)
+    if recorded_settings:
+        for name, settings in require_recorded_settings(log, robot).items():
+            plant.set_firmware(robot.index(name), **settings)
+    else:
+        warnings += differences(log, robot)
 
     def chosen(series: Series) -> Series:
         return Series(series.time, series.values[:, columns])

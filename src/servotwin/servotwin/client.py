@@ -28,12 +28,12 @@ def connected(name: str, namespace: str | None) -> Iterator[Any]:
         rclpy.try_shutdown()
 
 
-def call(node: Any, kind: Any, service: str, request: Any) -> Any:
+def call(node: Any, kind: Any, service: str, request: Any, patience_s: float = _PATIENCE_S) -> Any:
     import rclpy
 
     client = node.create_client(kind, service)
-    if client.wait_for_service(_PATIENCE_S):
-        rclpy.spin_until_future_complete(node, future := client.call_async(request), timeout_sec=_PATIENCE_S)
+    if client.wait_for_service(patience_s):
+        rclpy.spin_until_future_complete(node, future := client.call_async(request), timeout_sec=patience_s)
         if future.done():
             return future.result()
     raise ServotwinError(

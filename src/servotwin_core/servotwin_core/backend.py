@@ -78,7 +78,7 @@ class Backend(Protocol):
         """Send a target to every joint, and return the time at which they were sent."""
 
     def deactivate(self, relax: bool | None = None) -> None:
-        """Hold or relax; by default as `safety.on_stop` says. Reading may go on, and `activate` may follow."""
+        """Hold or relax; by default as `safety.on_stop` says. `read` and `activate` may follow."""
 
     def close(self) -> None: ...
 

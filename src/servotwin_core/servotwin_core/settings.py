@@ -41,7 +41,7 @@ class BackendSettings(RobotSettings):
     motion: str | None = None
     """The test motion that drives this run, for run_info."""
     duration: Positive | None = None
-    """Seconds after which to stop."""
+    """Seconds to go on for, after the first command's ramp."""
     wait_for: Commas[tuple[str, ...]] = ()
     """Nodes that must be subscribed to the states and the applied targets before anything moves."""
     autostart: bool = True

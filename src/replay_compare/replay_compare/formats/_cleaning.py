@@ -21,6 +21,9 @@ _MAX_BAD_TIME_SHARE = 0.1
 """Where more timestamps than this are bad, the clock is at fault and not single samples."""
 _ALWAYS_DROPPABLE = 2
 """Samples that even the shortest log may lose."""
+_STRAY_S = 86_400
+"""A sample this far from all the others has a false time, such as 0 among dates."""
+_GAP_S = 1.0
 
 
 def clean(log: Log) -> Log:
@@ -37,6 +40,7 @@ def clean(log: Log) -> Log:
         if absent.any():
             warnings.append(f"no {what} for {', '.join(np.array(log.joints)[absent])}")
         _require_radians(series, what, log)
+    warnings += _gaps(positions)
     if targets.time[0] > positions.time[-1] or (len(targets) > 1 and targets.time[-1] < positions.time[0]):
         raise InputError(
             f"{log.source}: the targets ({_span(targets)}) and positions ({_span(positions)}) "
@@ -69,6 +73,17 @@ def require_seconds(log: Log) -> None:
         )
 
 
+def _gaps(positions: Series) -> list[str]:
+    steps = np.diff(positions.time)
+    gaps = np.flatnonzero(steps > max(_GAP_S, 10 * np.median(steps))) if len(steps) else ()
+    if not len(gaps):
+        return []
+    return [
+        f"has no samples for {steps[gaps].sum():.3g} s, in {len(gaps)} gap(s), the first at "
+        f"{positions.time[gaps[0]]:.3f} s; if targets were lost too, a replay goes astray there"
+    ]
+
+
 def _span(series: Series) -> str:
     return f"{series.time[0]:.3f} to {series.time[-1]:.3f} s"
 
@@ -88,6 +103,11 @@ def _tidy(series: Series, what: str, source: str, warnings: list[str]) -> Series
     if not (timed := np.isfinite(time)).all():
         warnings.append(f"dropped {np.count_nonzero(~timed)} {what} that have no time")
         time, values = time[timed], values[timed]
+    if len(time) > 10 * _ALWAYS_DROPPABLE:
+        stray = np.abs(time - np.median(time)) > _STRAY_S + 10 * np.ptp(np.quantile(time, (0.25, 0.75)))
+        if 0 < stray.sum() <= _ALWAYS_DROPPABLE:
+            warnings.append(f"dropped {stray.sum()} {what} at time {time[stray][0]:g}, days from the others")
+            time, values = time[~stray], values[~stray]
     if (infinite := np.isinf(values)).any():
         warnings.append(f"dropped {np.count_nonzero(infinite)} infinite {what}")
         values = np.where(infinite, np.nan, values)

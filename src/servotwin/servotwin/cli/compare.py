@@ -22,9 +22,9 @@ def compare(
     from replay_compare.table import print_comparison
 
     output = Output(json_file)
+    names = flags.open_robot(robot) if robot else None
     if real is None:
         result = comparison.compare(*formats.load_pair(sim), same_clock=True)
     else:
-        names = flags.open_robot(robot) if robot else None
         result = comparison.compare(formats.load(sim, names), formats.load(real, names))
     output.emit("compare", result.to_json(), partial(print_comparison, result))

@@ -52,4 +52,7 @@ def open_logs(
             raise InputError(f"{paths[0]}: say which robot this is a log of, with --robot")
         name = f"pendulum_{bench.servo}"
     robot = open_robot(name, model, base)
-    return robot, [formats.load(path, robot) for path in paths]
+    logs = [formats.load(path, robot) for path in paths]
+    if model and (bench_log := next((log for log in logs if log.pendulum), None)):
+        raise InputError(f"{bench_log.source}: a BAM log brings its own pendulum, so leave out --model")
+    return robot, logs

@@ -22,6 +22,9 @@ def replay(
     params: flags.Params = None,
     set: flags.Set = None,
     seed: flags.Seed = 0,
+    recorded_settings: Annotated[
+        bool, Option("--recorded-settings", help="Use the gains and limiters that the bag's servos had.")
+    ] = False,
 ) -> None:
     """Run logs' targets through the simulator, and compare it with what the robot did.
 
@@ -43,7 +46,7 @@ def replay(
     described, reals = flags.open_logs(logs, robot, model, base)
     overrides, results = parse_overrides(set or []), []
     for real in reals:
-        sim = simulate(real, described, params, overrides, seed)
+        sim = simulate(real, described, params, overrides, seed, recorded_settings=recorded_settings)
         results.append(comparison.compare(sim, real, same_clock=True))
         if out:
             formats.save(sim, out)

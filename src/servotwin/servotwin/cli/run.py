@@ -43,10 +43,17 @@ def run(
     emulator_set: Annotated[
         list[str] | None, Option(metavar="[JOINT.]NAME=VALUE", help="As --set, for the emulator alone.")
     ] = None,
+    fault: Annotated[
+        list[str] | None,
+        Option(metavar="[JOINT.]KIND[=VALUE][@START[-END]]", help="A fault for the emulator. Repeatable."),
+    ] = None,
     fast: Annotated[
         bool, Option("--fast", help="Simulate in lockstep: as fast as possible, and repeatably.")
     ] = False,
     viewer: Annotated[bool, Option("--viewer", help="Open MuJoCo's viewer.")] = False,
+    autostart: Annotated[
+        bool, Option(help="Whether the backend activates itself, or waits for lifecycle transitions.")
+    ] = True,
     seed: flags.Seed = 0,
     namespace: flags.Namespace = None,
 ) -> None:

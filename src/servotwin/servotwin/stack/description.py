@@ -12,6 +12,7 @@ from policy_node.motions import MOTIONS, LogMotion, save_targets
 from policy_node.settings import PolicySettings
 from replay_compare import formats
 from replay_compare.output import Output
+from servo_emulator.faults import parse_faults
 from servotwin.builtin import policy_file, robot_file
 from servotwin.stack.options import EMULATED, RunOptions
 from servotwin_core.errors import InputError, unknown
@@ -104,6 +105,7 @@ class _Description:
 
     def _backend_settings(self, *readers: str) -> dict[str, Any]:
         return self._run | {
+            "autostart": self._options.autostart,
             "commander": "policy" if self._driven else None,
             "duration": None if self._driven else self._options.duration,
             "wait_for": (*readers, *self._recorder),
@@ -135,9 +137,11 @@ class _Description:
         options = self._options
         overrides = (*options.set, *options.emulator_set)
         load_params(self._robot, options.params, parse_overrides(overrides))
+        parse_faults(options.fault, self._robot)
         flags = [
             *(self._common | {"params": options.params, "link": link}).items(),
             *(("set", x) for x in overrides),
+            *(("fault", x) for x in options.fault),
         ]
         arguments = tuple(f"--{name}={value}" for name, value in flags if value is not None)
         return Process("emulator", "servo_emulator", arguments)

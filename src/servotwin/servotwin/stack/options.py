@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
+from policy_node.motions import MOTIONS
 from servotwin_core.robot import Base, Positive
 from servotwin_core.schema import Number, Section
 from servotwin_core.settings import Commas, Seed
@@ -49,6 +50,10 @@ class RunOptions(Section):
     """Single servo parameters on top of those, as NAME=VALUE or JOINT.NAME=VALUE."""
     emulator_set: Commas[tuple[str, ...]] = ()
     """The same for the emulator alone, to make it differ from the twin."""
+    fault: Commas[tuple[str, ...]] = ()
+    """Faults for the emulator to inject, as [JOINT.]KIND[=VALUE][@START[-END]]."""
+    autostart: bool = True
+    """Whether the backend configures and activates itself, or waits for lifecycle transitions."""
     fast: bool = False
     """Simulate in lockstep with the policy, as fast as possible and repeatably."""
     viewer: bool = False
@@ -60,6 +65,7 @@ class RunOptions(Section):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
+        shaped = self.amplitude or self.frequency
         conflicts = {
             "give a policy or a motion, not both": self.policy and self.motion,
             "fast needs the sim backend: servos keep real time": self.fast and self.backend != "sim",
@@ -68,7 +74,9 @@ class RunOptions(Section):
             "viewer needs the sim or both backend": self.viewer and self.backend == "real",
             "json needs the both backend, which compares": self.json_file and self.backend != "both",
             "emulator_set needs the port `emulated`": self.emulator_set and self.port != EMULATED,
-            "amplitude and frequency need a motion": (self.amplitude or self.frequency) and not self.motion,
+            "fault needs the port `emulated`": self.fault and self.port != EMULATED,
+            "amplitude and frequency need a test motion; a log plays as it is": shaped
+            and self.motion not in MOTIONS,
             "a bag was named, but recording is off": self.bag and not self.record,
         }
         if found := [message for message, conflict in conflicts.items() if conflict]:

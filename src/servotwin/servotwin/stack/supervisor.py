@@ -46,7 +46,8 @@ def run(options: RunOptions) -> Outcome:
 @contextmanager
 def _catching_signals() -> Iterator[list[int]]:
     caught: list[int] = []
-    numbers = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+    # Ctrl-Z too: it would suspend only this process, and the robot would go on.
+    numbers = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGTSTP)
     before = [signal.signal(number, lambda number, _: caught.append(number)) for number in numbers]
     try:
         yield caught

@@ -1,5 +1,6 @@
 """The node around either backend: the same topics, clock and safety gate for simulated and real servos."""
 
+import math
 import time
 from collections.abc import Callable
 from typing import Any
@@ -13,7 +14,7 @@ from servotwin_core.errors import ServotwinError
 from servotwin_core.robot import Robot
 from servotwin_core.ros import qos
 from servotwin_core.ros.backend_topics import BackendTopics
-from servotwin_core.ros.host import Host
+from servotwin_core.ros.host import Host, waiting
 from servotwin_core.ros.messages import floats
 from servotwin_core.run_info import describe_run
 from servotwin_core.settings import BackendSettings
@@ -46,11 +47,14 @@ class BackendNode:
         self._started: float | None = None
         self._timer: Any = None
         self._reported = 0.0
+        self._ramp_end = math.inf
         self._relaxed = False
         self._info: dict[str, Any] = {}
         self._faults: list[str] = []
         host.node.managed = self
-        host.node.create_subscription(JointState, topics.COMMANDS, self._on_command, qos.NEWEST)
+        self._commands = host.node.create_subscription(
+            JointState, topics.COMMANDS, self._on_command, qos.RECENT
+        )
         host.node.create_service(Trigger, topics.EMERGENCY_STOP, self._on_emergency)
 
     def run(self) -> None:
@@ -69,6 +73,8 @@ class BackendNode:
             raise
         finally:
             self.shutdown()
+        if self._started is not None and self._ramp_end == math.inf:
+            self._host.node.get_logger().warning(f"no valid command came on {self._commands.topic_name}")
         if self._faults:
             raise ServotwinError("\n".join(self._faults))
 
@@ -149,17 +155,23 @@ class BackendNode:
         return response
 
     def _on_command(self, message: Any) -> None:
+        """Commands that queued up are merged, since each may name other joints, and sent once."""
         if self._gate:
-            self._send(self._gate.admit(message.name, floats(message.position), self._backend.now()))
+            now, targets = self._backend.now(), None
+            for each in (message, *waiting(self._commands)):
+                admitted = self._gate.admit(each.name, floats(each.position), now)
+                targets = targets if admitted is None else admitted
+            self._send(targets)
         if self._lockstep and self._started is not None:
             self._cycle()
 
     def _send(self, targets: Floats | None) -> None:
         if targets is not None:
-            self._topics.applied(self._backend.write(targets), targets)
+            sent = self._backend.write(targets)
+            self._topics.applied(sent, targets)
+            self._ramp_end = min(self._ramp_end, sent + self._robot.safety.ramp_s)
 
     def _cycle(self) -> None:
-        assert self._started is not None
         reading = self._backend.read()
         self._publish(reading)
         if self._gate:
@@ -167,7 +179,7 @@ class BackendNode:
         if reading.time - self._reported >= _DIAGNOSTICS_S:
             self._reported = reading.time
             self._report()
-        if self._settings.duration and reading.time - self._started >= self._settings.duration:
+        if self._settings.duration and reading.time - self._ramp_end >= self._settings.duration:
             self._host.stop()
 
     def _publish(self, reading: Reading) -> None:

@@ -1,10 +1,13 @@
 """The process around a node: start-up, parameters, signals, errors and a clean exit."""
 
+import errno
+import hashlib
 import os
 import signal
+import socket
 import sys
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeVar
 
 import rclpy
@@ -39,6 +42,7 @@ class Host:
         self._executor.add_node(node)
         self._steady = Clock(clock_type=ClockType.STEADY_TIME)
         self._publishers: dict[str, Any] = {}
+        self._claims: list[socket.socket] = []
         self._started = time.monotonic()
         # Python runs a signal handler only once the executor's wait has returned.
         self.every(0.1, lambda: None)
@@ -77,7 +81,7 @@ class Host:
         """Two runs on the same topics would drive each other's robot."""
         time.sleep(max(0.0, self._started + _DISCOVERY_S - time.monotonic()))
         name = self._publishers[topic].topic_name
-        if self.node.count_publishers(name) > 1:
+        if not self._claim(name) or self.node.count_publishers(name) > 1:
             raise ServotwinError(
                 f"another node already publishes {name}. Stop it, or give this run its own namespace "
                 "or ROS_DOMAIN_ID."
@@ -97,6 +101,16 @@ class Host:
             if received() != count:
                 count, changed = received(), time.monotonic()
 
+    def _claim(self, topic: str) -> bool:
+        """Discovery can be slow on a busy machine. A name among Linux's abstract sockets is taken at once."""
+        key = hashlib.sha256(f"{self.node.context.get_domain_id()}{topic}".encode()).hexdigest()
+        self._claims.append(socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM))
+        try:
+            self._claims[-1].bind(f"\0servotwin-{key}")
+        except OSError as error:
+            return error.errno != errno.EADDRINUSE
+        return True
+
     def _absent(self, listeners: Mapping[str, Any]) -> str:
         for topic, names in listeners.items():
             publisher = self._publishers[topic]
@@ -112,6 +126,13 @@ class Host:
             publisher.wait_for_all_acked(Duration(seconds=max(0.0, deadline - time.monotonic())))
         self._executor.shutdown()
         self.node.destroy_node()
+
+
+def waiting(subscription: Any) -> Iterator[Any]:
+    """Take the messages that have arrived and not yet been passed to the callback."""
+    with subscription.handle:
+        while taken := subscription.handle.take_message(subscription.msg_type, subscription.raw):
+            yield taken[0]
 
 
 def run_node(name: str, body: Callable[[Host], None], node_type: Any = Node) -> int:

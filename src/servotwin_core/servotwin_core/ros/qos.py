@@ -8,4 +8,7 @@ COMPLETE = QoSProfile(depth=2000)
 NEWEST = QoSProfile(depth=1)
 """For readers that act on a message: an old one is worse than none."""
 
+RECENT = QoSProfile(depth=64)
+"""For a reader that takes all that is waiting, and acts once."""
+
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
