@@ -1,6 +1,7 @@
 """The two protocols' sync instructions and replies as bytes. See Feetech's and ROBOTIS's protocol manuals.
 
-The libraries that speak them give up a whole sync read at its first bad reply. Here each is judged alone.
+rustypot and the vendors' SDKs give up a whole sync read at its first bad reply, and cannot read through
+an adapter's echo. Here each reply is judged alone.
 """
 
 import re

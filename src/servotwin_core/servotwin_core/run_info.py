@@ -11,7 +11,7 @@ from servotwin_core.log import Origin
 from servotwin_core.robot import Robot
 
 FORMAT_VERSION = 1
-_LIBRARIES = ("mujoco", "numba", "numpy", "onnxruntime", "rustypot")
+_LIBRARIES = ("mujoco", "numba", "numpy", "onnxruntime", "pyserial")
 
 
 def describe_run(
