@@ -11,12 +11,11 @@ from sensor_msgs.msg import JointState
 from policy_node.controller import Controller
 from policy_node.settings import PolicySettings
 from servotwin_core import topics
-from servotwin_core.backend import Reading
-from servotwin_core.errors import InputError
 from servotwin_core.robot import Robot
 from servotwin_core.ros import qos
 from servotwin_core.ros.host import Host, run_node
-from servotwin_core.ros.messages import JointPublisher, floats, seconds_of
+from servotwin_core.ros.messages import JointPublisher
+from servotwin_core.ros.sensor_topics import SensorTopics
 
 
 class PolicyNode:
@@ -27,6 +26,7 @@ class PolicyNode:
         self._names = list(robot.names)
         self._duration = min(settings.duration or math.inf, controller.duration or math.inf)
         self._twist = np.array(settings.command)
+        self._sensors = SensorTopics(host, robot, settings.fast)
         self._first: float | None = None
         self._commands = JointPublisher(host.publisher(JointState, topics.COMMANDS), robot.names)
         host.node.create_subscription(Twist, topics.CMD_VEL, self._on_twist, qos.NEWEST)
@@ -40,12 +40,8 @@ class PolicyNode:
         self._twist = twist if np.isfinite(twist).all() else np.zeros(3)
 
     def _on_state(self, message: Any) -> None:
-        if message.name != self._names:
-            raise InputError(
-                f"{topics.STATES} has the joints {', '.join(message.name)}, but {self._robot.source} has "
-                f"{', '.join(self._names)}"
-            )
-        now = seconds_of(message)
+        reading = self._sensors.reading(message, getattr(self._controller, "needs", ()))
+        now = reading.time
         if self._first is None:
             self._first = now
         # In whole periods, so that jitter in the stamps does not reach a policy's phase.
@@ -57,7 +53,6 @@ class PolicyNode:
         elif t < 0:
             self._commands.publish(now, self._controller.start_pose)
         else:
-            reading = Reading(now, floats(message.position), floats(message.velocity), math.nan)
             self._commands.publish(now, self._controller.step(t, reading, self._twist))
 
 

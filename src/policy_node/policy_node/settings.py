@@ -26,6 +26,8 @@ class PolicySettings(RobotSettings):
     """VX,VY,WZ in m/s and rad/s, until cmd_vel says otherwise."""
     duration: Positive | None = None
     """Seconds after the ramp at which to stop."""
+    fast: bool = False
+    """The simulator runs in lockstep, so each state's sensors are waited for."""
     wait_for: Commas[tuple[str, ...]] = ()
     """Nodes that must be subscribed to joint_commands before the first one."""
 

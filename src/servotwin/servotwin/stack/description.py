@@ -82,6 +82,7 @@ class _Description:
             "frequency": options.frequency,
             "command": options.command or (0, 0, 0),
             "duration": options.duration,
+            "fast": options.fast,
             "wait_for": (self._backend, *self._recorder),
         }
         PolicySettings.model_validate(settings).controller(self._robot)
