@@ -2,11 +2,11 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
+from mujoco_sim_node.hand import Hand
 from mujoco_sim_node.plant import Plant
 from servotwin_core.backend import Reading
 from servotwin_core.errors import InputError
@@ -33,8 +33,7 @@ class Sample(NamedTuple):
     voltage: float
 
 
-@dataclass(frozen=True, slots=True)
-class Control:
+class Control(NamedTuple):
     """What a servo's registers ask of its position loop. Gains are register values; the rest is in ticks."""
 
     p: int
@@ -52,6 +51,7 @@ class Mechanics:
     def __init__(self, robot: Robot, plant: Plant) -> None:
         self._robot = robot
         self._plant = plant
+        self._hand = Hand(plant)
         self._sign = np.array([joint.sign for joint in robot.joints.values()])
         self._offset = np.array([joint.offset for joint in robot.joints.values()])
         self._delays = [plant.params[name].delay for name in robot.names]
@@ -169,3 +169,4 @@ class Mechanics:
             ticks[list(powered)] = list(powered.values())
             angles = self._sign * (ticks - CENTRE) * TICK_RAD + self._offset
             self._plant.command(angles, at=self._plant.time - ago)
+            self._hand.target_sent(self.now)

@@ -45,18 +45,18 @@ class Memory:
     def __init__(self, table: Mapping[str, Register], size: int) -> None:
         self.table = table
         self.data = bytearray(size)
+        self._values = dict.fromkeys(table, 0)
+        """What `data` holds, decoded: a cycle of 14 servos looks up some 700 values."""
         self._names = {
             address: name for name, each in table.items() for address in range(each.address, each.end)
         }
         self.restore(*table)
 
     def __getitem__(self, name: str) -> int:
-        register = self.table[name]
-        return register.decode(self.data[register.address : register.end])
+        return self._values[name]
 
     def __setitem__(self, name: str, value: int) -> None:
-        register = self.table[name]
-        self.data[register.address : register.end] = register.encode(value)
+        self.update({name: value})
 
     def name_at(self, address: int) -> str | None:
         """The register that this byte belongs to."""
@@ -64,11 +64,22 @@ class Memory:
 
     def update(self, values: Mapping[str, int]) -> None:
         for name, value in values.items():
-            self[name] = value
+            if value != self._values[name]:
+                register = self.table[name]
+                self.data[register.address : register.end] = encoded = register.encode(value)
+                self._values[name] = register.decode(encoded)
 
     def restore(self, *names: str) -> None:
         """Put these registers back to their factory values."""
         self.update({name: self.table[name].default for name in names})
+
+    def whole(self, address: int, data: bytes) -> dict[str, int] | None:
+        """The value in `data`, if that is exactly one register, as a goal is. Nothing is changed."""
+        if (name := self._names.get(address)) is None:
+            return None
+        register = self.table[name]
+        fits = register.address == address and register.size == len(data)
+        return {name: register.decode(data)} if fits else None
 
     def overlay(self, written: Mapping[int, int]) -> dict[str, int]:
         """What the registers touched by `written` (address to byte) would hold. Nothing is changed."""

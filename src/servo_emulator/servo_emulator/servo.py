@@ -3,7 +3,6 @@
 import math
 from abc import abstractmethod
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from typing import ClassVar, NamedTuple
 
 from servo_emulator.device import Device
@@ -181,10 +180,10 @@ class Servo(Device):
     def _spin(self, speed: float, control: Control) -> None:
         """Turn at `speed` ticks a second. The plant only has a position loop, so its goal is put far away."""
         if speed:
-            self._seek(math.copysign(_FAR, speed), replace(control, max_speed=abs(speed)))
+            self._seek(math.copysign(_FAR, speed), control._replace(max_speed=abs(speed)))
         else:
             self._mechanics.halt(self._index)
-            self._seek(self._sample.tick, replace(control, max_speed=math.inf, max_acceleration=math.inf))
+            self._seek(self._sample.tick, control._replace(max_speed=math.inf, max_acceleration=math.inf))
 
     def _push(self, duty: float, max_pwm: float) -> None:
         """Hold the PWM at `duty`, by saturating the position loop."""

@@ -1,22 +1,25 @@
 """Which writes an XL330 refuses, and with which error."""
 
-from collections.abc import Mapping
-
 from servo_emulator.dynamixel.packets import Error
 from servo_emulator.dynamixel.table import EEPROM_END, GOAL_LIMITS, GOALS, INDIRECT_DATA
 from servo_emulator.registers import Memory
 
 POSITION_MODE = 3
 WATCHDOG_EXPIRED = -1
+_POINTERS = {address: f"pointer_{address}" for address in INDIRECT_DATA}
 
 
 def resolve(memory: Memory, address: int) -> int:
     """The address that an access really goes to."""
-    return memory[f"pointer_{address}"] if address in INDIRECT_DATA else address
+    return memory[_POINTERS[address]] if address in _POINTERS else address
 
 
 def check(memory: Memory, address: int, data: bytes) -> tuple[Error, dict[str, int]]:
     """The verdict on a write, and the values to store. One refused register refuses them all."""
+    if address not in _POINTERS and (values := memory.whole(address, data)):
+        ((name, value),) = values.items()
+        error = _refusal(memory, name, value, whole=True)
+        return error, {} if error else values
     written = {resolve(memory, at): byte for at, byte in enumerate(data, address)}
     if not written:
         return Error.LENGTH, {}
@@ -24,16 +27,18 @@ def check(memory: Memory, address: int, data: bytes) -> tuple[Error, dict[str, i
         return Error.ACCESS, {}
     values = memory.overlay(written)
     for name, value in values.items():
-        if error := _refusal(memory, name, value, written):
+        register = memory.table[name]
+        whole = all(at in written for at in range(register.address, register.end))
+        if error := _refusal(memory, name, value, whole):
             return error, {}
     return Error.NONE, values
 
 
-def _refusal(memory: Memory, name: str, value: int, written: Mapping[int, int]) -> Error:
+def _refusal(memory: Memory, name: str, value: int, whole: bool) -> Error:
     register = memory.table[name]
     if register.accepts is None or (register.address < EEPROM_END and memory["torque"]):
         return Error.ACCESS
-    if any(at not in written for at in range(register.address, register.end)):
+    if not whole:
         return Error.LENGTH
     if value not in register.accepts or (name in GOALS and memory["watchdog"] == WATCHDOG_EXPIRED):
         return Error.RANGE

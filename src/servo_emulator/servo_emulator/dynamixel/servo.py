@@ -87,7 +87,7 @@ class Xl330(Servo):
                 "temperature": self._celsius,
             }
         )
-        return Error.NONE, bytes(memory.data[resolve(memory, at)] for at in range(address, address + count))
+        return Error.NONE, bytes([memory.data[resolve(memory, at)] for at in range(address, address + count)])
 
     def write(self, address: int, data: bytes) -> Error:
         memory = self.memory

@@ -79,7 +79,7 @@ def _sync(request: Request, servos: Sequence[Sts3215 | Board]) -> list[Answer]:
     address, count, rest = request.params[0], request.params[1], request.params[2:]
     ids = [(servo.id, servo) for servo in servos]
     if request.instruction == _Code.SYNC_READ:
-        asked = (servo for wanted in dict.fromkeys(rest) for own, servo in ids if own == wanted)
+        asked = sorted((servo for own, servo in ids if own in rest), key=lambda servo: rest.index(servo.id))
         return [answer for servo in asked if (answer := _read(servo, address, count))]
     writes = {record[0]: record[1:] for record in records(rest, 1 + count)}
     for own, servo in ids:

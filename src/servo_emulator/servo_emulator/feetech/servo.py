@@ -73,7 +73,7 @@ class Sts3215(Servo):
     def write(self, address: int, data: bytes) -> None:
         """Nothing tells the host of a refusal: a read-only register or a bad value is passed over."""
         memory = self.memory
-        written = memory.overlay(dict(enumerate(data, address)))
+        written = memory.whole(address, data) or memory.overlay(dict(enumerate(data, address)))
         self._tell(written)
         values = {name: value for name, value in written.items() if value in (TABLE[name].accepts or ())}
         if values.get("torque") == _RECENTRE:
@@ -192,7 +192,12 @@ class Sts3215(Servo):
             i=memory["i"],
             d=memory["d"],
             max_pwm=max_pwm,
-            max_speed=min(each or math.inf for each in speeds),
-            max_acceleration=min(each or math.inf for each in accelerations) * _ACCELERATION_TICK_S2,
+            max_speed=_tighter(*speeds),
+            max_acceleration=_tighter(*accelerations) * _ACCELERATION_TICK_S2,
             dead_band=(memory["dead_band_cw"] + memory["dead_band_ccw"]) / 2,
         )
+
+
+def _tighter(limit: int, ceiling: int) -> float:
+    """0 is no limit."""
+    return min(limit or math.inf, ceiling or math.inf)
