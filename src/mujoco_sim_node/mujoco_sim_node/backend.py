@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from mujoco_sim_node.hand import Hand
 from mujoco_sim_node.plant import Plant
 from servotwin_core.backend import Level, Reading, Status
 from servotwin_core.log import Origin
@@ -26,6 +27,7 @@ class SimBackend:
         on_step: Callable[[], None] = lambda: None,
     ) -> None:
         self._plant, self._description, self._lockstep, self._on_step = plant, description, lockstep, on_step
+        self._hand = Hand(plant)
         self._start = 0.0
         self._begun = False
         self._periods = 0
@@ -35,6 +37,7 @@ class SimBackend:
 
     def configure(self) -> None:
         self._plant.reset()
+        self._hand = Hand(self._plant)
         self._begun = False
 
     def activate(self) -> Reading:
@@ -57,6 +60,7 @@ class SimBackend:
     def write(self, targets: Floats) -> float:
         now = self.now()
         self._plant.command(targets, at=now - self._start)
+        self._hand.target_sent(now)
         return now
 
     def deactivate(self, relax: bool | None = None) -> None:
@@ -71,4 +75,5 @@ class SimBackend:
         return self._description | {"lockstep": self._lockstep is not None}
 
     def health(self) -> list[Status]:
-        return [Status("simulator", Level.OK, "lockstep" if self._lockstep else "real time")]
+        pace = "lockstep" if self._lockstep else "real time"
+        return [Status("simulator", Level.OK, f"{pace}, holding the base" if self._hand.holding else pace)]

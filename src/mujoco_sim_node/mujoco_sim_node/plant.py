@@ -135,6 +135,10 @@ class Plant:
             self._history[:, index] = angle, 0
         self._refresh()
 
+    def hold_base(self, held: bool) -> None:
+        """Steady a free base where it is, with its weight still on its feet, or let it go. A reset lets go."""
+        self._placement.hold(held)
+
     def command(self, targets: Floats, at: float | None = None) -> None:
         """Send targets at plant time `at` (or now). Each acts after its servo's delay; NaN keeps a goal."""
         self._commands.add(self.time if at is None else _finite(at), targets)

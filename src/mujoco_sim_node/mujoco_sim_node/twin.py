@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from mujoco_sim_node.hand import Hand
 from mujoco_sim_node.plant import Plant
 from servotwin_core.backend import Reading
 from servotwin_core.units import Floats
@@ -23,6 +24,7 @@ class Twin:
 
     def __init__(self, plant: Plant) -> None:
         self._plant = plant
+        self._hand = Hand(plant)
         self._start: float | None = None
         self._targets: deque[tuple[float, Floats]] = deque()
         self._samples: deque[float] = deque()
@@ -39,6 +41,7 @@ class Twin:
                 return
             self._start = time
             self._plant.reset(position)
+            self._hand = Hand(self._plant)
         self._samples.append(time)
         self._complete_until = max(self._complete_until, time - _PATIENCE_S)
 
@@ -51,5 +54,6 @@ class Twin:
             while self._targets and self._targets[0][0] <= time:
                 sent, targets = self._targets.popleft()
                 self._plant.command(targets, at=max(sent - self._start, self._plant.time))
+                self._hand.target_sent(sent)
             self._plant.advance_to(time - self._start)
             yield replace(self._plant.sense(), time=time)

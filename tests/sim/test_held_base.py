@@ -1,0 +1,117 @@
+"""A robot that cannot stand by itself is steadied for the starting ramp, and no longer."""
+
+import numpy as np
+import pytest
+
+from mujoco_sim_node.backend import SimBackend
+from mujoco_sim_node.plant import Plant
+from mujoco_sim_node.twin import Twin
+from servo_emulator.mechanics import CENTRE, Mechanics
+from servotwin_core.robot import Robot
+
+PERIOD, RAMP = 0.02, 100
+LEG = 0.1
+# All of its weight is ahead of its one, round foot.
+STILT = f"""
+<mujoco><worldbody><body name="trunk" pos="0 0 1">
+  <freejoint/><geom size="0.02" pos="0.03 0 0" mass="0.2"/>
+  <body><joint name="hip" axis="0 1 0"/><geom size="0.01" pos="0 0 -{LEG}" mass="0.02" friction="0.1"/></body>
+</body></worldbody></mujoco>
+"""
+
+
+@pytest.fixture
+def plant(tmp_path):
+    (tmp_path / "stilt.xml").write_text(STILT)
+    robot = Robot(
+        name="stilt",
+        model=tmp_path / "stilt.xml",
+        rate_hz=1 / PERIOD,
+        supply={"voltage": 5},
+        safety={"ramp_s": RAMP * PERIOD, "command_timeout_s": 0.2},
+        joints={"hip": {"id": 1, "servo": "xl330", "gains": {"p": 800}, "limits": (-1, 1)}},
+    )
+    return Plant(robot.with_base("free"))
+
+
+def tilt(plant):
+    return 2 * np.linalg.norm(plant.data.qpos[4:7])
+
+
+def sim(plant):
+    backend = SimBackend(plant, {}, PERIOD)
+    backend.configure()
+    backend.activate()
+
+    def period(k, send):
+        if send:
+            backend.write(np.zeros(1))
+        backend.read()
+
+    return period
+
+
+def twin(plant):
+    follower = Twin(plant)
+    follower.state(5000, np.zeros(1))
+
+    def period(k, send):
+        if send:
+            follower.target(5000.003 + k * PERIOD, np.zeros(1))
+        follower.state(5000 + (k + 1) * PERIOD, np.zeros(1))
+        list(follower.readings(finish=True))
+
+    return period
+
+
+def emulator(plant):
+    mechanics = Mechanics(plant.robot, plant)
+    mechanics.set_torque(0, True)
+
+    def period(k, send):
+        if send:
+            mechanics.set_goal(0, CENTRE)
+        mechanics.advance_to((k + 1) * PERIOD)
+
+    return period
+
+
+@pytest.mark.parametrize("backend", [sim, twin, emulator])
+@pytest.mark.parametrize(
+    ("silent", "ramp_start"),
+    [((), 0), (range(300), 300), (range(50, 90), 90), (range(50, 53), 0)],
+    ids=["at once", "after a wait", "interrupted", "a few targets lost"],
+)
+def test_the_base_is_let_go_with_the_first_target_after_the_ramp(plant, backend, silent, ramp_start):
+    period, tilts = backend(plant), []
+    for k in range(ramp_start + RAMP + 30):
+        period(k, send=k not in silent)
+        tilts.append(tilt(plant))
+    assert np.argmax(np.array(tilts) > 1e-6) == ramp_start + RAMP
+    assert tilts[-1] > 0.5
+
+
+def test_a_held_robot_keeps_its_weight_on_its_foot_as_its_leg_moves(plant):
+    plant.hold_base(True)
+    plant.command(np.array([0.6]))
+    plant.advance_to(1)
+    hip = plant.data.qpos[7]
+    assert hip > 0.5
+    assert plant.data.qpos[:3] == pytest.approx([0, 0, LEG * np.cos(hip) + 0.01], abs=1e-3)
+    floor = []
+    for time in np.arange(1, 3, plant.model.opt.timestep):
+        plant.advance_to(time)
+        floor.append(plant.data.qfrc_constraint[2])
+    assert np.mean(floor) == pytest.approx(0.22 * 9.81, rel=0.01)
+    assert tilt(plant) < 1e-6
+
+
+def test_a_plain_plant_falls_at_once_and_a_reset_leaves_nothing_of_a_hold(plant):
+    plant.advance_to(0.5)
+    fallen = plant.data.qpos.copy()
+    assert tilt(plant) > 0.5
+    plant.hold_base(True)
+    plant.advance_to(0.6)
+    plant.reset()
+    plant.advance_to(0.5)
+    assert np.array_equal(plant.data.qpos, fallen)
