@@ -13,6 +13,7 @@ from servotwin_core.errors import InputError, unknown
 from servotwin_core.policy_spec import PolicySpec
 from servotwin_core.schema import NearbyPath, Number, Section, Whole, not_a_switch, read_yaml, validate
 from servotwin_core.sensor_spec import Foot, Imu
+from servotwin_core.switching_spec import Switching
 from servotwin_core.units import Floats
 
 Family = Literal["sts3215", "xl330"]
@@ -138,6 +139,7 @@ class Robot(Section):
     imu: Imu | None = None
     feet: Annotated[dict[str, Foot], Field(max_length=8)] = Field(default_factory=dict)
     policy: PolicySpec = PolicySpec()
+    switching: Switching = Switching()
     defaults: dict[str, Any] = Field(default_factory=dict, exclude=True)
     """Keys that every joint has unless it gives its own."""
     joints: Annotated[dict[str, Joint], Field(min_length=1, max_length=MAX_JOINTS)]
