@@ -3,11 +3,13 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
 from policy_node._metadata import Metadata
+from policy_node._terms import IMU_TERMS, differ, disagreement, resolve_terms
 from servotwin_core.errors import InputError, unknown
 from servotwin_core.policy_spec import TermSpec
 from servotwin_core.robot import Robot
@@ -16,6 +18,7 @@ from servotwin_core.units import Floats
 
 @dataclass(frozen=True)
 class Contract:
+    path: Path
     joints: NDArray[np.intp]
     """For each output, the robot's joint that it drives."""
     default_pose: Floats
@@ -23,13 +26,16 @@ class Contract:
     observation: tuple[TermSpec, ...]
     action_scale: Floats
     """One number, or one for each output."""
+    needs: frozenset[str]
+    warnings: tuple[str, ...]
 
 
 def resolve(robot: Robot, metadata: Metadata) -> Contract:
     spec = robot.policy
-    metadata.require_plain_terms()
-    observation = spec.observation or metadata.observation()
-    scale = spec.action.scale or metadata.action_scale()
+    warnings: list[str] = []
+    observation = resolve_terms(robot, metadata, warnings)
+    trained_scale = metadata.action_scale()
+    scale = spec.action.scale or trained_scale or spec.action.fallback_scale
     # Neither has a safe default: a scale of 1 for a trained 0.25 would throw the robot about.
     stated = {"policy.observation": observation, "policy.action.scale": scale}
     if missing := [key for key, value in stated.items() if not value]:
@@ -37,14 +43,30 @@ def resolve(robot: Robot, metadata: Metadata) -> Contract:
             f"{metadata.path}: its metadata does not say how to run it; "
             f"give {' and '.join(missing)} in {robot.source}"
         )
-    if spec.joints:
-        joints = _indices(robot, spec.joints, f"{robot.source}: policy.joints")
-    else:
-        joints = _indices(robot, metadata.joints() or robot.names, f"{metadata.path}: metadata joint_names")
-    return Contract(np.array(joints), _default_pose(robot, metadata), observation, np.array(scale))
+    if trained_scale and differ(scale, trained_scale):
+        warnings.append(disagreement(robot, metadata, "action.scale", scale, trained_scale))
+    joints, pose = _joints(robot, metadata, warnings), _default_pose(robot, metadata, warnings)
+    terms = {term.term for term in observation}
+    uses = {"imu": terms & IMU_TERMS, "contacts": "contacts" in terms, "voltage": spec.action.voltage_scaling}
+    needs = frozenset(name for name, used in uses.items() if used)
+    return Contract(
+        metadata.path, np.array(joints), pose, observation, np.array(scale), needs, tuple(warnings)
+    )
 
 
-def _default_pose(robot: Robot, metadata: Metadata) -> Floats:
+def _joints(robot: Robot, metadata: Metadata, warnings: list[str]) -> list[int]:
+    if not robot.policy.joints:
+        return indices(robot, metadata.joints() or robot.names, f"{metadata.path}: metadata joint_names")
+    joints = indices(robot, robot.policy.joints, f"{robot.source}: policy.joints")
+    # The metadata also lists joints that are not driven, so only the order can disagree.
+    ours = [robot.names[index] for index in joints]
+    theirs = [own for name in metadata.joints() if (own := robot.find(name)) in ours]
+    if theirs != [name for name in ours if name in theirs]:
+        warnings.append(disagreement(robot, metadata, "joints", ours, metadata.joints()))
+    return joints
+
+
+def _default_pose(robot: Robot, metadata: Metadata, warnings: list[str]) -> Floats:
     # A model may have joints with no servo, such as backlash hinges.
     trained = {name: angle for name, angle in metadata.default_pose().items() if robot.find(name)}
     if strangers := _unplaced(robot, metadata, trained):
@@ -55,10 +77,14 @@ def _default_pose(robot: Robot, metadata: Metadata) -> Floats:
         )
     pose = robot.home
     origins = [f"{metadata.path}: metadata default_joint_pos"] * len(pose)
-    pose[_indices(robot, trained, f"{metadata.path}: metadata joint_names")] = list(trained.values())
+    placed = indices(robot, trained, f"{metadata.path}: metadata joint_names")
+    pose[placed] = list(trained.values())
     own = f"{robot.source}: policy.default_pose"
     given = robot.policy.default_pose
-    for index, angle in zip(_indices(robot, given, own), given.values(), strict=True):
+    for index, angle in zip(indices(robot, given, own), given.values(), strict=True):
+        if index in placed and differ(angle, pose[index]):
+            key = f"default_pose.{robot.names[index]}"
+            warnings.append(disagreement(robot, metadata, key, angle, pose[index]))
         pose[index], origins[index] = angle, own
     for name, angle, origin in zip(robot.names, pose, origins, strict=True):
         if abs(angle) > math.tau:
@@ -74,12 +100,12 @@ def _unplaced(robot: Robot, metadata: Metadata, trained: Iterable[str]) -> list[
     return [name for name in robot.policy.joints or () if robot.find(name) not in placed]
 
 
-def _indices(robot: Robot, names: Iterable[str], origin: str) -> list[int]:
-    indices: list[int] = []
+def indices(robot: Robot, names: Iterable[str], origin: str) -> list[int]:
+    found: list[int] = []
     for name in names:
         if robot.find(name) is None:
             raise InputError(f"{origin}: {unknown('joint', name, robot.names)}")
-        if (index := robot.index(name)) in indices:
+        if (index := robot.index(name)) in found:
             raise InputError(f"{origin}: {robot.names[index]} is listed twice")
-        indices.append(index)
-    return indices
+        found.append(index)
+    return found

@@ -1,22 +1,26 @@
 """What mjlab's exporter writes into an ONNX file: strings, with lists joined by commas."""
 
 import math
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from servotwin_core.errors import InputError
-from servotwin_core.policy_spec import TermSpec
+from servotwin_core.policy_spec import TermSpec, term_named
 from servotwin_core.schema import validate
 
-_NEUTRAL = {
-    "observation_terms_scale": {1.0},
-    "observation_terms_clip": {-math.inf, math.inf},
-    "observation_terms_history_length": {0.0, 1.0},
-    "observation_history_lengths": {0.0, 1.0},
+ROUNDING = 0.00051
+"""The exporter writes three decimals."""
+
+_TERM_KEYS = {
+    "observation_terms_scale": "scale",
+    "observation_terms_clip": "clip",
+    "observation_terms_history_length": "history",
+    "observation_history_lengths": "history",
 }
-"""Keys that change the observation, and the values with which they do not."""
+"""Keys with an item for each term, and what the robot file calls them. The last is an Isaac Lab add-on's."""
+_FLATTENED = "observation_terms_flatten_history_dim"
 
 
 @dataclass(frozen=True)
@@ -40,41 +44,67 @@ class Metadata:
     def action_scale(self) -> tuple[float, ...]:
         return self._numbers("action_scale")
 
+    def term_names(self) -> tuple[str, ...]:
+        return self._items("observation_names")
+
     def observation(self) -> tuple[TermSpec, ...]:
-        names = self._items("observation_names")
+        """The terms, without their settings."""
         try:
-            return tuple(self._term(name) for name in names)
+            return tuple(self._term(name) for name in self.term_names())
         except InputError as error:
             raise InputError(
-                f"{error}\nThe file's terms are {', '.join(names)}. "
+                f"{error}\nThe file's terms are {', '.join(self.term_names())}. "
                 "`policy.observation` in the robot file replaces them."
             ) from None
 
-    def require_plain_terms(self) -> None:
-        """Refuse a file that was trained on scaled, clipped or stacked terms: it would be misfed."""
-        for key, neutral in _NEUTRAL.items():
-            if not neutral.issuperset(self._numbers(key, finite=False)):
+    def term_settings(self) -> list[dict[str, Any]]:
+        """For each of `term_names`, its scale, clip and history, as far as the file states them."""
+        settings: list[dict[str, Any]] = [{} for _ in self.term_names()]
+        for key, field in _TERM_KEYS.items():
+            for setting, numbers in zip(settings, self._by_term(key), strict=False):
+                setting[field] = self._setting(key, field, numbers)
+        for setting, numbers in zip(settings, self._by_term(_FLATTENED), strict=False):
+            if setting.get("history", 1) > 1 and not all(numbers):
                 raise InputError(
-                    f"{self.path}: metadata {key} is {self.entries[key]!r}; "
-                    "terms with a scale, clip or history are not supported"
+                    f"{self.path}: metadata {_FLATTENED}: a history that is not flattened is not supported"
                 )
+        return settings
 
     def _term(self, name: str) -> TermSpec:
         # `phase_period_s` is our own key: mjlab does not record the period.
-        own = {"period_s": self.entries.get("phase_period_s")} if name == "phase" else {}
+        own = {"period_s": self.entries.get("phase_period_s")} if term_named(name) == "phase" else {}
         return validate(TermSpec, {"term": name, **own}, f"{self.path}: metadata observation_names")
+
+    def _setting(self, key: str, field: str, numbers: tuple[float, ...]) -> Any:
+        # mjlab writes a length of 0 for no history.
+        value = (numbers[0] or 1) if field == "history" and len(numbers) == 1 else numbers
+        return getattr(
+            validate(TermSpec, {"term": "command", field: value}, f"{self.path}: metadata {key}"), field
+        )
+
+    def _by_term(self, key: str) -> list[tuple[float, ...]]:
+        items, terms = self._items(key), len(self.term_names())
+        if items and len(items) != terms:
+            raise InputError(f"{self.path}: metadata has {len(items)} {key} for {terms} observation_names")
+        try:
+            return [tuple(map(float, item.split(";"))) for item in items]
+        except ValueError:
+            raise self._not_numbers(key) from None
 
     def _items(self, key: str) -> tuple[str, ...]:
         text = self.entries.get(key, "").strip()
-        return tuple(item.strip() for item in re.split("[,;]", text)) if text else ()
+        return tuple(item.strip() for item in text.split(",")) if text else ()
 
-    def _numbers(self, key: str, finite: bool = True) -> tuple[float, ...]:
+    def _numbers(self, key: str) -> tuple[float, ...]:
         try:
-            numbers = tuple(float(item) for item in self._items(key))
-            if not finite or all(map(math.isfinite, numbers)):
-                return numbers
+            numbers = tuple(float(part) for item in self._items(key) for part in item.split(";"))
         except ValueError:
-            pass
-        raise InputError(
+            raise self._not_numbers(key) from None
+        if not all(map(math.isfinite, numbers)):
+            raise self._not_numbers(key)
+        return numbers
+
+    def _not_numbers(self, key: str) -> InputError:
+        return InputError(
             f"{self.path}: metadata {key}: expected numbers joined by commas, got {self.entries[key]!r:.80}"
         )

@@ -1,87 +1,117 @@
-"""The network's input: the last good value of every signal, and the terms that are made of them."""
+"""The network's input. The terms are laid out once as tables, so a step costs the same however many there are."""
 
 import math
-from collections.abc import Callable
-from itertools import accumulate
+from typing import NamedTuple
 
 import numpy as np
 
-from policy_node._contract import Contract
-from servotwin_core.backend import Reading
-from servotwin_core.policy_spec import TermName, TermSpec
-from servotwin_core.units import Floats
+from policy_node._contract import Contract, indices
+from policy_node._signals import Signals
+from servotwin_core.errors import InputError
+from servotwin_core.policy_spec import TermSpec
+from servotwin_core.robot import Robot
 
-_Term = Callable[[], Floats | tuple[float, ...]]
+_MAX_INPUTS = 100_000
+_PARTS = {
+    **dict.fromkeys(("gyro", "gravity", "accelerometer"), ("x", "y", "z")),
+    "command": ("vx", "vy", "wz"),
+    "head_command": ("neck_pitch", "head_pitch", "head_yaw", "head_roll"),
+    "body_command": ("x", "y", "z", "roll", "pitch", "yaw"),
+    "phase": ("cos", "sin"),
+}
 
 
-class Signals:
-    """What terms read. The arrays are updated in place, and are always finite."""
+class _Input(NamedTuple):
+    """One number of the observation: `clip(signal + offset, low, high) * scale`."""
 
-    def __init__(self, contract: Contract) -> None:
-        count = len(contract.default_pose)
-        self._good = np.concatenate([contract.default_pose, np.zeros(count + 3)])
-        self._fresh = np.empty_like(self._good)
-        self.position, self.velocity, self.twist = np.split(self._good, [count, 2 * count])
-        self.action = np.zeros(len(contract.joints))
-        """The network's last output, unscaled."""
-        self.time = 0.0
-
-    def update(self, t: float, reading: Reading, twist: Floats) -> None:
-        np.concatenate((reading.position, reading.velocity, twist), out=self._fresh)
-        np.copyto(self._good, self._fresh, where=np.isfinite(self._fresh))
-        self.time = t
+    label: str
+    source: int
+    offset: float
+    low: float
+    high: float
+    scale: float
 
 
 class Observation:
     """The terms, end to end in `vector`."""
 
-    def __init__(self, contract: Contract, signals: Signals) -> None:
-        terms = [_TERMS[spec.term](spec, contract, signals) for spec in contract.observation]
-        sizes = [len(term()) for term in terms]
-        self.layout = tuple(zip((spec.term for spec in contract.observation), sizes, strict=True))
+    def __init__(self, robot: Robot, contract: Contract, signals: Signals) -> None:
+        inputs: list[_Input] = []
+        self.layout: list[tuple[str, int]] = []
         """Each term's name and size."""
-        self.vector = np.zeros(sum(sizes), np.float32)
-        self._slots = list(zip(terms, np.split(self.vector, list(accumulate(sizes[:-1]))), strict=True))
+        for term in contract.observation:
+            own = _inputs(term, robot, contract, signals)
+            self.layout.append((term.term, len(own)))
+            inputs += own
+            if len(inputs) > _MAX_INPUTS:
+                raise InputError(f"{contract.path}: the observation has over {_MAX_INPUTS} inputs")
+        labels, sources, *tables = zip(*inputs, strict=True)
+        self.labels = _distinct(labels)
+        self._sources = np.array(sources)
+        self._offset, self._low, self._high, self._scale = np.array(tables)
+        self._clipped = any(term.clip for term in contract.observation)
+        self._scaled = any(term.scale for term in contract.observation)
+        self._signals = signals.rows.reshape(-1)
+        self.vector = np.zeros(len(inputs), np.float32)
         self.update()
 
     def update(self) -> None:
-        for term, slot in self._slots:
-            slot[...] = term()
+        values = self._signals[self._sources]
+        values += self._offset
+        if self._clipped:
+            np.minimum(np.maximum(values, self._low, out=values), self._high, out=values)
+        if self._scaled:
+            values *= self._scale
+        self.vector[...] = values
 
 
-def _joint_pos(spec: TermSpec, contract: Contract, signals: Signals) -> _Term:
-    default = contract.default_pose[contract.joints]
-    return lambda: signals.position[contract.joints] - default
+def _inputs(term: TermSpec, robot: Robot, contract: Contract, signals: Signals) -> list[_Input]:
+    parts = _parts(term, robot, contract)
+    for key in ("offset", "scale", "values"):
+        if (given := getattr(term, key)) and len(given) not in (1, len(parts)):
+            raise InputError(
+                f"{contract.path}: {term.term} has {len(parts)} numbers, but its `{key}` has {len(given)}. "
+                f"Give one, or one for each, in policy.observation of {robot.source}"
+            )
+    offsets = np.zeros(len(parts)) + term.offset + (term.values or 0.0)
+    if term.term == "joint_pos" if term.relative is None else term.relative:
+        offsets -= contract.default_pose[list(parts.values())]
+    scales = np.ones(len(parts)) * (term.scale or 1.0)
+    low, high = term.clip or (-math.inf, math.inf)
+    ages = range(term.delay_steps, term.delay_steps + (term.history or 1))
+    start, width = signals.start_of(term), signals.rows.shape[1]
+    return [
+        _Input(
+            f"{term.term}.{name}{f'[-{age}]' if age else ''}",
+            age * width + start + column,
+            offset,
+            low,
+            high,
+            scale,
+        )
+        for age in (ages if term.order == "newest_first" else reversed(ages))
+        for (name, column), offset, scale in zip(parts.items(), offsets, scales, strict=True)
+    ]
 
 
-def _joint_vel(spec: TermSpec, contract: Contract, signals: Signals) -> _Term:
-    return lambda: signals.velocity[contract.joints]
+def _parts(term: TermSpec, robot: Robot, contract: Contract) -> dict[str, int]:
+    """The name of each of a term's numbers, and its column within the term's signal."""
+    if term.term == "constant":
+        return {str(index): 0 for index in range(len(term.values or ()))}
+    if term.term in ("head_command", "body_command"):
+        return dict.fromkeys(_PARTS[term.term], 0)
+    if term.term in _PARTS or term.term == "contacts":
+        return {name: column for column, name in enumerate(_PARTS.get(term.term, robot.feet))}
+    origin = f"{robot.source}: policy.observation: {term.term}"
+    joints = indices(robot, term.joints, origin) if term.joints else contract.joints.tolist()
+    return {robot.names[joint]: joint for joint in joints}
 
 
-def _actions(spec: TermSpec, contract: Contract, signals: Signals) -> _Term:
-    return lambda: signals.action
-
-
-def _command(spec: TermSpec, contract: Contract, signals: Signals) -> _Term:
-    return lambda: signals.twist
-
-
-def _phase(spec: TermSpec, contract: Contract, signals: Signals) -> _Term:
-    assert spec.period_s
-    rate = math.tau / spec.period_s
-    return lambda: (math.cos(rate * signals.time), math.sin(rate * signals.time))
-
-
-def _constant(spec: TermSpec, contract: Contract, signals: Signals) -> _Term:
-    values = np.array(spec.values)
-    return lambda: values
-
-
-_TERMS: dict[TermName, Callable[[TermSpec, Contract, Signals], _Term]] = {
-    "joint_pos": _joint_pos,
-    "joint_vel": _joint_vel,
-    "actions": _actions,
-    "command": _command,
-    "phase": _phase,
-    "constant": _constant,
-}
+def _distinct(labels: tuple[str, ...]) -> tuple[str, ...]:
+    """A label that comes again is numbered: `constant.0`, `constant.0#2`."""
+    counts: dict[str, int] = {}
+    numbered = []
+    for label in labels:
+        counts[label] = count = counts.get(label, 0) + 1
+        numbered.append(label if count == 1 else f"{label}#{count}")
+    return tuple(numbered)

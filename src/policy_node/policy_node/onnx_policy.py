@@ -1,14 +1,15 @@
-"""A trained network as a controller: observe, infer, scale. See docs/policies.md."""
+"""A trained network as a controller: observe, infer, shape the action. See docs/policies.md."""
 
-import math
 from pathlib import Path
 
 import numpy as np
 
+from policy_node._action import Action
 from policy_node._contract import resolve
 from policy_node._metadata import Metadata
-from policy_node._network import Network
-from policy_node._observation import Observation, Signals
+from policy_node._network import Network, Singles
+from policy_node._observation import Observation
+from policy_node._signals import Signals
 from servotwin_core.backend import Reading
 from servotwin_core.errors import InputError
 from servotwin_core.robot import Robot
@@ -16,60 +17,98 @@ from servotwin_core.units import Floats
 
 
 class OnnxPolicy:
-    """Loads the file and runs it once, so that whatever does not fit is an `InputError` before any step."""
+    """Loads the file and runs it, so that whatever does not fit is an `InputError` before any step.
+
+    It may be built on one thread and stepped on another.
+    """
 
     duration: float | None = None
+    path: Path
+    sha256: str
+    """Of the bytes that were loaded."""
     start_pose: Floats
     """The default pose. Joints that the network does not drive stay there."""
-    rejected: int
-    """How many outputs were not finite. For each, the targets before it were repeated."""
+    observation: Singles
+    """The latest input. Each step overwrites it, and `action`."""
+    action: Singles
+    """The latest output, as the network gave it."""
+    observation_labels: tuple[str, ...]
+    """Such as `gyro.x`, `joint_pos.knee` or, from two steps earlier, `joint_pos.knee[-2]`."""
+    action_joints: tuple[str, ...]
+    needs: frozenset[str]
+    """Which of a reading's `imu`, `contacts` and `voltage` it uses."""
+    warnings: tuple[str, ...]
+    """Where the robot file and the metadata disagree, and what had to be assumed."""
+    rejected: str | None
+    """Why the last step repeated the targets before it, if it did."""
 
     def __init__(self, path: Path, robot: Robot) -> None:
         self._network = Network(path)
-        self._contract = resolve(robot, Metadata(path, self._network.metadata))
-        self._signals = Signals(self._contract)
-        self._observation = Observation(self._contract, self._signals)
-        self._check_input(path, robot)
-        self._output = self._network.bind(self._observation.vector)
-        self._check_output(path, robot)
-        self._default = self._contract.default_pose[self._contract.joints]
-        self.start_pose = self._contract.default_pose.copy()
-        self.rejected = 0
+        contract = resolve(robot, Metadata(path, self._network.metadata))
+        self._signals = Signals(robot, contract)
+        self._observation = Observation(robot, contract, self._signals)
+        self.path, self.sha256 = path, self._network.sha256
+        self.start_pose = contract.default_pose.copy()
+        self.observation, self.observation_labels = self._observation.vector, self._observation.labels
+        self.action_joints = tuple(robot.names[index] for index in contract.joints)
+        self.needs, self.warnings = contract.needs, contract.warnings
+        self._check_input(robot)
+        self.action = self._network.bind(self.observation)
+        self._check_output(robot, contract.action_scale.size)
+        self._action = Action(robot, contract, self._signals)
+        self.reset()
 
     def step(self, t: float, reading: Reading, twist: Floats) -> Floats:
-        contract, action = self._contract, self._signals.action
-        self._signals.update(t, reading, twist)
+        """One control period. Delays, histories and filters count calls, and only `phase` reads `t`."""
+        missing = self._signals.update(t, reading, twist)
         self._observation.update()
-        self._network.run()
-        # Several times quicker than np.isfinite(...).all() at this size.
-        if math.isfinite(sum(self._output.tolist())):
-            action[...] = self._output
-        else:
-            self.rejected += 1
-        targets = contract.default_pose.copy()
-        targets[contract.joints] = self._default + contract.action_scale * action
-        return targets
+        self._signals.age()
+        self.rejected = missing or self._network.run()
+        if self.rejected:
+            self._network.forget()
+            return self._signals.targets.copy()
+        return self._action.apply(self.action, reading.voltage)
 
-    def _check_input(self, path: Path, robot: Robot) -> None:
-        wanted, made = self._network.width, self._observation.vector.size
+    def reset(self) -> None:
+        """Be as just loaded, at the start pose."""
+        self._signals.reset()
+        self._action.reset()
+        self._network.forget()
+        self._observation.update()
+        self.action[...] = 0
+        self.rejected = None
+
+    def take_over(self, previous: "OnnxPolicy") -> None:
+        """Go on from the actions, targets and filter state of another policy for the same robot.
+
+        Recurrent state starts from zero.
+        """
+        self._signals.take_over(previous._signals)
+        self._action.take_over(previous._action)
+        self._network.forget()
+        self.rejected = None
+
+    def _check_input(self, robot: Robot) -> None:
+        wanted, made = self._network.width, self.observation.size
         if wanted not in (None, made):
             terms = ", ".join(f"{name} {size}" for name, size in self._observation.layout)
-            raise InputError(
-                f"{path}: the network takes {wanted} inputs, but the observation has {made}: {terms}. "
+            problem = (
+                f"{self.path}: the network takes {wanted} inputs, but the observation has {made}: {terms}. "
                 f"Set policy.observation or policy.joints in {robot.source}"
             )
+            raise InputError("\n".join((problem, *self.warnings)))
 
-    def _check_output(self, path: Path, robot: Robot) -> None:
-        names = [robot.names[index] for index in self._contract.joints]
-        if self._output.size != len(names):
+    def _check_output(self, robot: Robot, scales: int) -> None:
+        names = self.action_joints
+        if self.action.size != len(names):
             raise InputError(
-                f"{path}: the network gives {self._output.size} actions for {len(names)} joints: "
+                f"{self.path}: the network gives {self.action.size} actions for {len(names)} joints: "
                 f"{', '.join(names)}. List those that it drives as policy.joints in {robot.source}"
             )
-        if (scales := self._contract.action_scale.size) not in (1, len(names)):
+        if scales not in (1, len(names)):
             raise InputError(
-                f"{path}: {scales} action scales for {len(names)} actions. "
+                f"{self.path}: {scales} action scales for {len(names)} actions. "
                 f"Give one, or one for each, as policy.action.scale in {robot.source}"
             )
-        if not np.isfinite(self._output).all():
-            raise InputError(f"{path}: the network's output is not finite at the default pose")
+        if not np.isfinite(self.action).all():
+            raise InputError(f"{self.path}: the network's output is not finite at the default pose")

@@ -6,26 +6,116 @@ See docs/policies.md.
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
 from servotwin_core.errors import unknown
-from servotwin_core.schema import Number, Section
+from servotwin_core.schema import Number, Section, Whole
 
-TermName = Literal["joint_pos", "joint_vel", "actions", "command", "phase", "constant"]
-"""mjlab's names, where it has one."""
+TermName = Literal[
+    "joint_pos",
+    "joint_vel",
+    "actions",
+    "targets",
+    "gyro",
+    "gravity",
+    "accelerometer",
+    "contacts",
+    "command",
+    "head_command",
+    "body_command",
+    "phase",
+    "constant",
+]
+Frame = Literal["trunk", "sensor"]
 
-_OWN_KEYS = {"period_s": "phase", "values": "constant"}
-"""Keys that one term needs and no other takes."""
+MAX_STEPS = 1000
+"""Of a term's delay, and of its history."""
+EVERY_JOINT = "*"
+"""In a mapping by joint, the joints that it does not name."""
+
+_SYNONYMS = {
+    "base_ang_vel": "gyro",
+    "imu_ang_vel": "gyro",
+    "projected_gravity": "gravity",
+    "imu_lin_acc": "accelerometer",
+    "joint_pos_rel": "joint_pos",
+    "joint_vel_rel": "joint_vel",
+    "last_action": "actions",
+    "foot_contact": "contacts",
+    "velocity_commands": "command",
+    "twist": "command",
+}
+"""What mjlab and Isaac Lab call the terms."""
+_OWNERS = {
+    "frame": ("gyro", "gravity", "accelerometer"),
+    "joints": ("joint_pos", "joint_vel", "targets"),
+    "relative": ("joint_pos", "targets"),
+    "period_s": ("phase",),
+    "values": ("constant", "head_command", "body_command"),
+}
+"""Keys that only some terms take."""
+_REQUIRED = {"phase": "period_s", "constant": "values"}
+
+
+def term_named(name: str) -> str | None:
+    """The term that `name` or a synonym of it means."""
+    return name if name in get_args(TermName) else _SYNONYMS.get(name)
+
+
+def _listed(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else (value,)
+
+
+def _around_zero(value: Any) -> Any:
+    return (-value, value) if type(value) in (int, float) else value
+
+
+def _rising(ends: tuple[float, float]) -> tuple[float, float]:
+    if ends[0] >= ends[1]:
+        raise ValueError(f"write the lower end first, got [{ends[0]:g}, {ends[1]:g}]")
+    return ends
+
+
+def _by_joint(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        raise ValueError(
+            f'expected one number, or numbers by joint such as {{"{EVERY_JOINT}": 1, head: 0.5}}'
+        )
+    return value if isinstance(value, Mapping) else {EVERY_JOINT: value}
+
+
+_Positive = Annotated[Number, Field(gt=0)]
+_Share = Annotated[Number, Field(gt=0, le=1)]
+_Numbers = Annotated[tuple[Number, ...], Field(min_length=1), BeforeValidator(_listed)]
+_End = Annotated[Number, Field(allow_inf_nan=True, ge=float("-inf"))]
+_Clip = Annotated[tuple[_End, _End], BeforeValidator(_around_zero), AfterValidator(_rising)]
+_Names = Annotated[tuple[str, ...], Field(min_length=1)]
 
 
 class TermSpec(Section):
-    """One stretch of the network's input. A bare name stands for `{term: NAME}`."""
+    """One stretch of the network's input: `clip(value + offset) * scale`, delayed and stacked.
+
+    A bare name stands for `{term: NAME}`.
+    """
 
     term: TermName
-    period_s: Annotated[Number, Field(gt=0)] | None = None
+    frame: Frame | None = None
+    """The axes of an IMU term."""
+    joints: _Names | None = None
+    """The joints that it covers, if not the driven ones."""
+    relative: bool | None = None
+    """Whether the default pose is subtracted. By default it is from `joint_pos`, and not from `targets`."""
+    period_s: _Positive | None = None
     """Length of one cycle of `phase`."""
     values: Annotated[tuple[Number, ...], Field(min_length=1)] | None = None
-    """What `constant` holds."""
+    """What `constant`, `head_command` or `body_command` holds."""
+    offset: _Numbers = (0.0,)
+    clip: _Clip | None = None
+    scale: _Numbers | None = None
+    delay_steps: Annotated[Whole, Field(ge=0, le=MAX_STEPS)] = 0
+    history: Annotated[Whole, Field(ge=1, le=MAX_STEPS)] | None = None
+    """How many steps' values are stacked."""
+    order: Literal["oldest_first", "newest_first"] = "oldest_first"
 
     @model_validator(mode="before")
     @classmethod
@@ -35,40 +125,52 @@ class TermSpec(Section):
     @field_validator("term", mode="before")
     @classmethod
     def _known_term(cls, name: Any) -> Any:
-        if name not in get_args(TermName):
+        if (term := term_named(str(name))) is None:
             raise ValueError(unknown("term", name, get_args(TermName)))
-        return name
+        return term
 
     @model_validator(mode="after")
     def _has_own_keys(self) -> Self:
-        for key, owner in _OWN_KEYS.items():
-            given = getattr(self, key) is not None
-            if self.term == owner and not given:
-                raise ValueError(f"{owner} needs `{key}`: write {{term: {owner}, {key}: ...}}")
-            if self.term != owner and given:
-                raise ValueError(f"`{key}` belongs to {owner}, not to {self.term}")
+        if (key := _REQUIRED.get(self.term)) and getattr(self, key) is None:
+            raise ValueError(f"{self.term} needs `{key}`: write {{term: {self.term}, {key}: ...}}")
+        for key, owners in _OWNERS.items():
+            if self.term not in owners and getattr(self, key) is not None:
+                raise ValueError(f"`{key}` belongs to {', '.join(owners)}, not to {self.term}")
         return self
 
 
+class VoltageScaling(Section):
+    """Multiplies the action's scale by `nominal / supply`, so that a flat battery pushes as hard."""
+
+    nominal: _Positive
+    range: Annotated[tuple[_Positive, _Positive], AfterValidator(_rising)]
+    """Volts between which the measured supply is clamped."""
+
+
 class ActionSpec(Section):
-    """How the network's output becomes targets: `default_pose + scale * action`."""
+    """How the output becomes targets: `default_pose + scale * clip(action)`, filtered, then rate-limited."""
 
-    scale: Annotated[tuple[Number, ...], Field(min_length=1)] | None = None
+    scale: _Numbers | None = None
     """Radians for each unit of output: one number, or one for each of `joints`."""
-
-    @field_validator("scale", mode="before")
-    @classmethod
-    def _from_number(cls, scale: Any) -> Any:
-        return scale if isinstance(scale, list | tuple | None) else (scale,)
+    fallback_scale: _Numbers | None = None
+    """The scale for a file whose metadata gives none."""
+    clip: _Clip | None = None
+    voltage_scaling: VoltageScaling | None = None
+    low_pass: Annotated[dict[str, _Share], BeforeValidator(_by_joint)] = Field(default_factory=dict)
+    """The new target's share in `a * new + (1 - a) * previous`."""
+    rate_limit: Annotated[dict[str, _Positive], BeforeValidator(_by_joint)] = Field(default_factory=dict)
+    """rad/s."""
 
 
 class PolicySpec(Section):
     """Whatever is left out here comes from the ONNX file's metadata."""
 
-    joints: Annotated[tuple[str, ...], Field(min_length=1)] | None = None
+    joints: _Names | None = None
     """The joints that the network reads and drives, in its order."""
     default_pose: dict[str, Number] = Field(default_factory=dict)
     """The angles that `joint_pos` and the actions are measured from, by joint."""
+    imu_frame: Frame | None = None
+    """The axes of `gyro` and `accelerometer`, unless a term gives its own."""
     observation: Annotated[tuple[TermSpec, ...], Field(min_length=1)] | None = None
     """The network's input, in order."""
     action: ActionSpec = ActionSpec()

@@ -1,0 +1,138 @@
+"""Everything that a term can read, now and in earlier steps, in one array."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from policy_node._contract import Contract
+from policy_node._terms import IMU_TERMS
+from servotwin_core import rotation
+from servotwin_core.backend import ImuSample, Reading
+from servotwin_core.policy_spec import TermSpec
+from servotwin_core.robot import Robot
+from servotwin_core.units import Floats
+
+_LONGEST_GAP_S = 0.5
+"""For how long the last good value may stand in for the IMU or the feet."""
+_GRAVITY = 9.81
+"""m/s^2."""
+_MISSING = np.full(3, np.nan)
+_NO_IMU = ImuSample(np.full(4, np.nan), _MISSING, _MISSING)
+
+
+class Signals:
+    """Row `k` of `rows` is `k` steps old. It is always finite: what is missing keeps its last good value."""
+
+    def __init__(self, robot: Robot, contract: Contract) -> None:
+        terms, joints = contract.observation, len(robot.joints)
+        used = {term.term for term in terms}
+        self._vectors = [name for name in ("gyro", "accelerometer", "gravity") if name in used]
+        self._no_contacts = np.full(len(robot.feet), np.nan) if "contacts" in used else None
+        self._periods = sorted({term.period_s for term in terms if term.period_s})
+        self._patience = math.ceil(_LONGEST_GAP_S * robot.rate_hz)
+
+        mounting = rotation.matrix(robot.imu.mounting) if robot.imu else np.eye(3)
+        self._to_trunk = mounting.T.copy()
+        upright = {"gyro": 0.0, "accelerometer": _GRAVITY, "gravity": -1.0}
+        measured = {
+            "joint_pos": contract.default_pose,
+            "joint_vel": np.zeros(joints),
+            "command": np.zeros(3),
+            **{f"sensor {name}": upright[name] * mounting[2] for name in self._vectors},
+            **({"contacts": np.ones(len(robot.feet))} if "contacts" in used else {}),
+            **{f"phase {period}": np.array([1.0, 0.0]) for period in self._periods},
+        }
+        turned = {f"trunk {name}": np.array([0, 0, upright[name]]) for name in self._vectors}
+        own = {"actions": np.zeros(joints), "targets": contract.default_pose, "zero": np.zeros(1)}
+        at_rest = measured | turned | own
+        self._at_rest = np.concatenate(list(at_rest.values()))
+        ends = np.cumsum([0, *map(len, at_rest.values())]).tolist()
+        self._starts = dict(zip(at_rest, ends, strict=False))
+
+        self.rows = np.empty((max(term.delay_steps + (term.history or 1) for term in terms), ends[-1]))
+        now, self._own = self.rows[0], self._starts["actions"]
+        self.action, self.targets = now[self._own : -1].reshape(2, joints)
+        """The last output, unscaled, and the last targets, both for all of the robot's joints."""
+        self._measured = now[: ends[len(measured)]]
+        self._fresh = np.empty_like(self._measured)
+        self._finite = np.empty(len(self._fresh), bool)
+        self._trunk = now[len(self._measured) : self._own].reshape(-1, 3)
+        self._sensor = now[ends[3] : ends[3] + self._trunk.size].reshape(-1, 3)
+        self._watched = {
+            name.split()[-1]: self._finite[start : start + len(values)]
+            for name, values in measured.items()
+            if name.split()[-1] in {*IMU_TERMS, "contacts"} and (start := self._starts[name])
+        }
+        self.reset()
+
+    def start_of(self, term: TermSpec) -> int:
+        """The first column of a term's signal. A term that reads nothing has a column of zeros."""
+        name = f"{term.frame} {term.term}" if term.frame else term.term
+        return self._starts.get(f"phase {term.period_s}" if term.period_s else name, self._starts["zero"])
+
+    def reset(self) -> None:
+        self.rows[...] = self._at_rest
+        self._first = True
+        self._gaps: dict[str, int] = {}
+
+    def take_over(self, previous: "Signals") -> None:
+        """Carry over actions and targets as far back as `previous` has them, and the last good readings."""
+        rows = previous.rows.copy()
+        self.reset()
+        ages = np.minimum(np.arange(len(self.rows)), len(rows) - 1)
+        self.rows[:, self._own :] = rows[ages, previous._own :]
+        ends = [*self._starts.values()][1:]
+        for (name, start), end in zip(self._starts.items(), ends, strict=False):
+            if start < self._own and (theirs := previous._starts.get(name)) is not None:
+                self.rows[0, start:end] = rows[0, theirs : theirs + end - start]
+
+    def update(self, t: float, reading: Reading, twist: Floats) -> str | None:
+        """Fill in the newest row. Returns a complaint if a sensor has been missing for too long."""
+        parts: list[Floats | Sequence[float]] = [reading.position, reading.velocity, twist]
+        imu = reading.imu or _NO_IMU
+        for name in self._vectors:
+            parts.append(
+                imu.gyro
+                if name == "gyro"
+                else _down(imu.orientation)
+                if name == "gravity"
+                else imu.acceleration
+            )
+        if self._no_contacts is not None:
+            parts.append(self._no_contacts if reading.contacts is None else reading.contacts)
+        for period in self._periods:
+            angle = math.tau * t / period
+            parts.append((math.cos(angle), math.sin(angle)))
+        np.concatenate(parts, out=self._fresh)
+        np.isfinite(self._fresh, self._finite)
+        np.copyto(self._measured, self._fresh, where=self._finite)
+        if self._vectors:
+            self._sensor.dot(self._to_trunk, self._trunk)
+        if self._first:
+            # As in mjlab, a history starts full of the first sample.
+            self.rows[1:, : self._own] = self.rows[0, : self._own]
+            self._first = False
+        # Much quicker than `all` at this size.
+        return self._count_gaps() if self._gaps or 0 in self._finite.tobytes() else None
+
+    def age(self) -> None:
+        """Make every row a step older. The newest keeps its values."""
+        if len(self.rows) > 1:
+            self.rows[1:] = self.rows[:-1]
+
+    def _count_gaps(self) -> str | None:
+        self._gaps = {
+            name: self._gaps.get(name, 0) + 1 for name, good in self._watched.items() if not good.all()
+        }
+        lost = [name for name, steps in self._gaps.items() if steps > self._patience]
+        return f"no reading of {', '.join(lost)} for over {_LONGEST_GAP_S:g} s" if lost else None
+
+
+def _down(orientation: Floats) -> Floats | Sequence[float]:
+    """Missing unless the quaternion is near unit length: a sensor with no estimate sends zeros."""
+    w, x, y, z = orientation.tolist()
+    length = math.hypot(w, x, y, z)
+    if not 0.5 < length < 1.5:
+        return _MISSING
+    return rotation.down((w / length, x / length, y / length, z / length))
