@@ -1,34 +1,58 @@
 """A controller driving the plant without ROS, in the order that the nodes keep."""
 
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, repeat
+from typing import NamedTuple
+
 import numpy as np
 
+from mujoco_sim_node.hand import Hand
 from mujoco_sim_node.plant import Plant
 from policy_node.controller import Controller
+from servotwin_core.backend import Reading
 from servotwin_core.gate import SafetyGate
 from servotwin_core.log import Log, Series
 from servotwin_core.robot import Robot
+from servotwin_core.units import Floats
 
 
-def simulate(robot: Robot, controller: Controller, plant: Plant, duration: float, source: str) -> Log:
-    """The ramp, and then `duration` seconds of the controller."""
-    ramp, twist = robot.safety.ramp_s, np.zeros(3)
-    times = np.arange(round((ramp + duration) * robot.rate_hz), dtype=np.float64) * robot.period
-    targets, positions = np.empty((2, len(times), len(robot.joints)))
-    plant.reset()
+class Tick(NamedTuple):
+    """One period: what was measured, and the targets that left the safety gate in answer."""
+
+    reading: Reading
+    applied: Floats
+
+
+def drive(robot: Robot, controller: Controller, plant: Plant, twists: Iterable[Floats]) -> Iterator[Tick]:
+    """The ramp, and then a period of the controller for each of `twists`. The plant must be at time 0."""
+    ramp = robot.ramp_periods
     applied = plant.sense().position
-    gate = SafetyGate(robot, applied)
-    for row, now in enumerate(times):
-        plant.advance_to(now)
+    gate, hand = SafetyGate(robot, applied), Hand(plant)
+    for row, twist in enumerate(chain(repeat(None, ramp), twists)):
+        plant.advance_to(now := row * robot.period)
         reading = plant.sense()
-        t = (row - robot.ramp_periods) / robot.rate_hz
-        sent = gate.admit((), controller.step(t, reading, twist) if t >= 0 else controller.start_pose, now)
-        if sent is not None:
+        t = (row - ramp) / robot.rate_hz
+        asked = controller.start_pose if twist is None else controller.step(t, reading, twist)
+        if (sent := gate.admit((), asked, now)) is not None:
             plant.command(applied := sent, at=now)
-        targets[row], positions[row] = applied, reading.position
+            hand.target_sent(now)
+        yield Tick(reading, applied)
+
+
+def as_log(robot: Robot, ticks: Sequence[Tick], source: str) -> Log:
+    times = np.array([tick.reading.time for tick in ticks])
     return Log(
         source=source,
         joints=robot.names,
-        targets=Series(times, targets),
-        positions=Series(times, positions),
+        targets=Series(times, np.array([tick.applied for tick in ticks])),
+        positions=Series(times, np.array([tick.reading.position for tick in ticks])),
+        velocities=Series(times, np.array([tick.reading.velocity for tick in ticks])),
         origin="sim",
     )
+
+
+def simulate(robot: Robot, controller: Controller, plant: Plant, duration: float, source: str) -> Log:
+    """The ramp, and then `duration` seconds of the controller with no velocity asked of it."""
+    plant.reset()
+    twists = repeat(np.zeros(3), round(duration * robot.rate_hz))
+    return as_log(robot, list(drive(robot, controller, plant, twists)), source)

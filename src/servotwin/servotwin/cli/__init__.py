@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from servotwin.cli import calibrate, compare, demo, doctor, emulate, monitor, replay, run, stop
+from servotwin.cli import calibrate, compare, demo, doctor, emulate, monitor, replay, run, stop, sweep
 from servotwin_core import __version__
 from servotwin_core.errors import ServotwinError
 
@@ -18,6 +18,7 @@ for _command in (
     monitor.monitor,
     compare.compare,
     replay.replay,
+    sweep.sweep,
     emulate.emulate,
     doctor.doctor,
     calibrate.calibrate,

@@ -1,0 +1,145 @@
+"""One run of a policy under one condition."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from mujoco_sim_node.params import Params
+from policy_node.onnx_policy import OnnxPolicy
+from replay_compare.closed_loop import Tick, as_log, drive
+from replay_compare.sweep._factors import Condition
+from replay_compare.sweep._world import World
+from servotwin_core import rotation
+from servotwin_core.errors import InputError, ServotwinError
+from servotwin_core.log import Log, Series
+from servotwin_core.robot import Robot
+from servotwin_core.units import Floats
+
+SETTLE_S = 1.0
+"""At a command of zero, before the part of a run that is measured."""
+_DURATION_S = (1, 3600)
+_FASTEST = 20
+"""m/s or rad/s. A command beyond it is in some other unit."""
+_START_SPREAD_RAD = 0.02
+_FALLEN_DOWN_Z = -0.5
+"""A tilt of 60 degrees, which Microban's and Microduck's own software call fallen."""
+_GOLDEN = (math.sqrt(5) - 1) / 2
+
+Ending = Literal["upright", "fell", "diverged"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Episode:
+    """Every series has a row for each of the log's periods. A run ends at its first fall."""
+
+    log: Log
+    imu: Series | None
+    """As the policy saw it, in the sensor's axes: orientation (4), gyro (3), acceleration (3)."""
+    twist: Series
+    """The vx, vy and wz that were asked."""
+    trunk: Series
+    """Where it truly was in the world: position (3), orientation (4)."""
+    torque: Floats
+    """N m of each motor, at one instant of each period."""
+    power: Floats
+    """Watts that the motors drew at that instant."""
+    weight: float
+    """Newtons."""
+    ending: Ending
+    rejected: int
+    """How many of the network's outputs were not finite."""
+
+
+@dataclass(frozen=True)
+class Experiment:
+    """What all runs of a sweep share. Not for two threads at once."""
+
+    robot: Robot
+    policy: Path
+    params: Params
+    command: tuple[float, float, float]
+    """vx, vy in m/s and wz in rad/s."""
+    duration: float = 10.0
+    """Seconds at that command."""
+
+    def __post_init__(self) -> None:
+        if self.robot.simulation.base != "free":
+            raise InputError(
+                f"{self.robot.source}: the base of {self.robot.name} is fixed, so it can neither walk nor "
+                "fall. A sweep needs `simulation.base: free`; for an arm, use `replay` with --set"
+            )
+        low, high = _DURATION_S
+        if not low <= self.duration <= high:
+            raise InputError(f"--duration must be from {low} to {high} s, got {self.duration:g}")
+        if not all(abs(each) <= _FASTEST for each in self.command):
+            raise InputError(f"--command is in m/s and rad/s, at most {_FASTEST} each; got {self.command}")
+
+    def load(self) -> tuple[str, ...]:
+        """Read the MJCF and the policy now, not at the first run. Returns the policy's warnings."""
+        _ = self._world
+        return tuple(self._controller.warnings)
+
+    def episode(self, condition: Condition, seed: int = 0) -> Episode:
+        """The same arguments give the same run. `seed` picks the starting pose and the encoders' noise."""
+        plant, controller = self._world.plant(condition, seed), self._controller
+        robot = plant.robot
+        controller.reset()
+        rejected = controller.rejected
+        spread = np.random.default_rng(seed).uniform(-1, 1, len(robot.joints)) * _START_SPREAD_RAD
+        plant.reset(np.clip(controller.start_pose + spread, robot.lower, robot.upper))
+
+        settle = round(SETTLE_S * robot.rate_hz)
+        twists = np.zeros((settle + round(self.duration * robot.rate_hz) + 1, 3))
+        twists[settle:] = self.command
+        trunk = np.empty((len(twists), 7))
+        current, duty = np.zeros((2, len(twists), len(robot.joints)))
+        position, orientation = plant.data.xpos[self._world.trunk], plant.data.xquat[self._world.trunk]
+        ticks: list[Tick] = []
+        ending: Ending = "upright"
+        try:
+            for row, tick in enumerate(drive(robot, controller, plant, twists)):
+                ticks.append(tick)
+                trunk[row, :3], trunk[row, 3:] = position, orientation
+                if rotation.down(orientation.tolist())[2] > _FALLEN_DOWN_Z:
+                    ending = "fell"
+                    break
+                # Current peaks as a target arrives, so a fixed instant would make effort depend on delay.
+                plant.advance_to((row + row * _GOLDEN % 1) * robot.period)
+                current[row], duty[row] = plant.current, plant.duty
+        except InputError:
+            raise
+        except ServotwinError:
+            ending = "diverged"
+
+        named = [f"{name}={value:g}" for name, value in {**condition, "seed": seed}.items()]
+        log = as_log(robot, ticks, " ".join([self.policy.name, *named]))
+        times, count = log.positions.time, len(ticks)
+        volts = np.array([tick.reading.voltage for tick in ticks])
+        return Episode(
+            log=replace(log, warnings=tuple(controller.warnings)),
+            imu=_imu(times, ticks),
+            twist=Series(times, twists[:count]),
+            trunk=Series(times, trunk[:count]),
+            torque=current[:count] * [plant.params[name].kt for name in robot.names],
+            power=volts * np.maximum(duty * current, 0)[:count].sum(axis=1),
+            weight=self._world.weight(plant),
+            ending=ending,
+            rejected=controller.rejected - rejected,
+        )
+
+    @cached_property
+    def _world(self) -> World:
+        return World(self.robot, self.params)
+
+    @cached_property
+    def _controller(self) -> OnnxPolicy:
+        return OnnxPolicy(self.policy, self.robot)
+
+
+def _imu(times: Floats, ticks: list[Tick]) -> Series | None:
+    parts = [(imu.orientation, imu.gyro, imu.acceleration) for tick in ticks if (imu := tick.reading.imu)]
+    return Series(times, np.hstack([np.array(each) for each in zip(*parts, strict=True)])) if parts else None

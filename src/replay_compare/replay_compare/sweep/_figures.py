@@ -1,0 +1,153 @@
+"""From runs to figures. docs/sweep.md defines each."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from replay_compare.sweep._episode import SETTLE_S, Ending, Episode
+from replay_compare.sweep._factors import Condition
+from servotwin_core.log import Series
+from servotwin_core.units import Floats
+
+LEAST_PROGRESS = 0.2
+"""The share of the command below which a run does not count as walking."""
+_WINDOW_S = 1.0
+"""Velocity is averaged over this long, a stride or two, so that sway is not counted as error."""
+_AS_SPEED = np.array([1, 1, 0.2])
+"""Makes a twist's parts comparable: a turn counts as the speed of a point 0.2 m from its axis."""
+
+Outcome = Literal["walks", "stands", "stalls", "falls", "diverges"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Figures:
+    """Of a run that stayed up, or the mean of several."""
+
+    speed_m_s: float
+    vx_m_s: float
+    vy_m_s: float
+    wz_rad_s: float
+    tracking_error_m_s: float
+    turn_error_rad_s: float
+    effort_nm: float
+    power_w: float
+    cost_of_transport: float | None
+    """None if it went nowhere."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Run:
+    """What is kept of an episode."""
+
+    ending: Ending
+    upright_s: float
+    rejected: int
+    score: float | None
+    """None at a command of zero."""
+    stalled: bool = False
+    figures: Figures | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Row:
+    """All runs of one condition."""
+
+    condition: Condition
+    outcome: Outcome
+    runs: int
+    falls: int
+    stalls: int
+    diverged: int
+    falls_per_min: float
+    tracking_score: float | None
+    figures: Figures | None
+    """None if no run stayed up."""
+
+    @property
+    def good(self) -> bool:
+        return self.outcome in ("walks", "stands")
+
+    def to_json(self) -> dict[str, Any]:
+        own = asdict(self)
+        condition, figures = own.pop("condition"), own.pop("figures")
+        return {**condition, **own, **(figures or dict.fromkeys(Figures.__dataclass_fields__))}
+
+
+def measure(episode: Episode, command: Sequence[float]) -> Run:
+    times, asked = episode.trunk.time, np.array(command, dtype=float)
+    size = math.hypot(*asked * _AS_SPEED)
+    if episode.ending != "upright":
+        score = 0.0 if size else None
+        return Run(ending=episode.ending, upright_s=float(times[-1]), rejected=episode.rejected, score=score)
+
+    period = times[1] - times[0]
+    first = round(SETTLE_S / period)
+    travel = _travel(episode.trunk)[first:]
+    mean = (travel[-1] - travel[0]) / (times[-1] - times[first])
+    window = min(round(_WINDOW_S / period), len(travel) - 1)
+    error = np.sqrt(np.mean(((travel[window:] - travel[:-window]) / (window * period) - asked) ** 2, axis=0))
+    stalled = bool((mean * _AS_SPEED) @ (asked * _AS_SPEED) < LEAST_PROGRESS * size**2)
+    linear = math.hypot(*asked[:2])
+    speed = float(mean[:2] @ asked[:2] / linear if linear else math.hypot(*mean[:2]))
+    power = float(episode.power[first:].mean())
+    carried = episode.weight * speed if linear and speed >= LEAST_PROGRESS * linear else 0
+    return Run(
+        ending="upright",
+        upright_s=float(times[-1]),
+        rejected=episode.rejected,
+        score=max(0.0, 1 - math.hypot(*error * _AS_SPEED) / size) if size else None,
+        stalled=stalled,
+        figures=Figures(
+            speed_m_s=speed,
+            vx_m_s=float(mean[0]),
+            vy_m_s=float(mean[1]),
+            wz_rad_s=float(mean[2]),
+            tracking_error_m_s=math.hypot(*error[:2]),
+            turn_error_rad_s=float(error[2]),
+            effort_nm=math.sqrt(np.mean(episode.torque[first:] ** 2)),
+            power_w=power,
+            cost_of_transport=power / carried if carried else None,
+        ),
+    )
+
+
+def summarise(condition: Condition, runs: Sequence[Run]) -> Row:
+    endings = [run.ending for run in runs]
+    falls, diverged = endings.count("fell"), endings.count("diverged")
+    stalls, score = sum(run.stalled for run in runs), _mean([run.score for run in runs])
+    outcome: Outcome = "stands" if score is None else "walks"
+    if falls or diverged or stalls:
+        outcome = "falls" if falls else "diverges" if diverged else "stalls"
+    upright = [asdict(run.figures) for run in runs if run.figures]
+    means: dict[str, Any] = {
+        name: _mean([each[name] for each in upright]) for name in Figures.__dataclass_fields__
+    }
+    return Row(
+        condition=dict(condition),
+        outcome=outcome,
+        runs=len(runs),
+        falls=falls,
+        stalls=stalls,
+        diverged=diverged,
+        # Only a robot that starts on its side has no time upright.
+        falls_per_min=60 * falls / (sum(run.upright_s for run in runs) or SETTLE_S),
+        tracking_score=score,
+        figures=Figures(**means) if upright else None,
+    )
+
+
+def _travel(trunk: Series) -> Floats:
+    """How far the trunk has gone forward, to the left and round, each step taken in its heading's axes."""
+    x, y, _, qw, qx, qy, qz = trunk.values.T
+    heading = np.unwrap(np.arctan2(2 * (qw * qz + qx * qy), 1 - 2 * (qy**2 + qz**2)))
+    steps = np.diff(x + 1j * y) * np.exp(-0.5j * (heading[1:] + heading[:-1]))
+    path = np.append(0, np.cumsum(steps))
+    return np.column_stack([path.real, path.imag, heading])
+
+
+def _mean(values: Sequence[float | None]) -> float | None:
+    known = [each for each in values if each is not None]
+    return sum(known) / len(known) if known else None

@@ -1,0 +1,95 @@
+"""Which conditions a sweep tries, and how often."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from replay_compare.sweep._factors import Condition, check
+from servotwin_core.errors import InputError
+
+MAX_RUNS = 100_000
+_SAMPLES = 20
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    """With neither `vary` nor `ranges`, the one condition is the robot as its files have it."""
+
+    vary: Mapping[str, Sequence[float]] = field(default_factory=dict)
+    """Values to try, one factor at a time."""
+    ranges: Mapping[str, tuple[float, float]] = field(default_factory=dict)
+    """Factors to draw together, `samples` times."""
+    samples: int = _SAMPLES
+    seeds: int = 5
+    """Runs of each condition."""
+    seed: int = 0
+    """Of the first run of each condition, and of the samples."""
+
+    def __post_init__(self) -> None:
+        if self.vary and self.ranges:
+            raise InputError("give --vary for one factor at a time or --range for all together, not both")
+        if min(self.samples, self.seeds) < 1:
+            raise InputError("--seeds and --samples must be at least 1")
+        for name, values in {**self.vary, **self.ranges}.items():
+            for value in values:
+                check(name, value)
+            if self.vary and not 0 < len(values) == len(set(values)):
+                raise InputError(f"{name}: give at least one value, and each only once")
+            if self.ranges and values[0] >= values[1]:
+                raise InputError(f"{name}: write the range's lower end first, as LOW:HIGH")
+        if self.runs > MAX_RUNS:
+            raise InputError(f"{self.runs} runs are more than the {MAX_RUNS} that one sweep may have")
+
+    @property
+    def runs(self) -> int:
+        return self.seeds * (self.samples if self.ranges else sum(map(len, self.vary.values())) or 1)
+
+    def conditions(self) -> list[Condition]:
+        if not self.ranges:
+            return [{name: each} for name, values in self.vary.items() for each in sorted(values)] or [{}]
+        # A Latin hypercube: each range is cut into as many parts as samples, and each part is used once.
+        random, count = np.random.default_rng(self.seed), self.samples
+        columns = {
+            name: low + (high - low) * (random.permutation(count) + random.random(count)) / count
+            for name, (low, high) in sorted(self.ranges.items())
+        }
+        return [{name: float(columns[name][row]) for name in self.ranges} for row in range(count)]
+
+    def warnings(self) -> list[str]:
+        return [
+            f"{name} is in milliseconds, and every value given is under 1"
+            for name, values in {**self.vary, **self.ranges}.items()
+            if name.endswith("_ms") and 0 < max(values) < 1
+        ]
+
+
+def parse_plan(
+    vary: Iterable[str], ranges: Iterable[str], samples: int | None, seeds: int, seed: int
+) -> Plan:
+    """Read `NAME=V1,V2` and `NAME=LOW:HIGH`, as typed on a command line."""
+    ends = _lists(ranges, ":", "--range NAME=LOW:HIGH, such as mass_scale=0.9:1.2", count=2)
+    if samples is not None and not ends:
+        raise InputError("--samples counts draws from --range, and none was given")
+    return Plan(
+        vary=_lists(vary, ",", "--vary NAME=V1,V2 in plain numbers, such as delay_ms=0,20,40"),
+        ranges={name: (low, high) for name, (low, high) in ends.items()},
+        samples=_SAMPLES if samples is None else samples,
+        seeds=seeds,
+        seed=seed,
+    )
+
+
+def _lists(texts: Iterable[str], separator: str, usage: str, count: int = 0) -> dict[str, list[float]]:
+    lists: dict[str, list[float]] = {}
+    for text in texts:
+        name, _, numbers = map(str.strip, text.partition("="))
+        try:
+            values = [float(each) for each in numbers.split(separator)]
+        except ValueError:
+            values = []
+        if not values or count not in (0, len(values)):
+            raise InputError(f"{text!r}: write {usage}")
+        if lists.setdefault(name, values) is not values:
+            raise InputError(f"the factor {name!r} is given twice")
+    return lists

@@ -1,0 +1,86 @@
+"""A whole sweep, and its result."""
+
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from replay_compare.sweep._episode import Experiment
+from replay_compare.sweep._figures import Row, summarise
+from replay_compare.sweep._margin import Margin, margins
+from replay_compare.sweep._plan import Plan
+from replay_compare.sweep._workers import cores, run_all
+from servotwin_core.errors import InputError
+
+_MAX_HOURS = 300
+"""Of simulated time, which is some hours of one core."""
+_MAX_JOBS = 256
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sweep:
+    robot: str
+    policy: str
+    command: tuple[float, float, float]
+    duration_s: float
+    plan: Plan
+    rows: tuple[Row, ...]
+    margins: tuple[Margin, ...]
+    warnings: tuple[str, ...]
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "format_version": 1,
+            "robot": self.robot,
+            "policy": self.policy,
+            "command": list(self.command),
+            "duration_s": self.duration_s,
+            "seed": self.plan.seed,
+            "ranges": {name: list(ends) for name, ends in self.plan.ranges.items()},
+            "rows": [row.to_json() for row in self.rows],
+            "margins": [asdict(margin) for margin in self.margins],
+            "warnings": list(self.warnings),
+        }
+
+
+def sweep(
+    experiment: Experiment, plan: Plan, jobs: int | None = None, on_run: Callable[[], None] = lambda: None
+) -> Sweep:
+    """Run every condition of `plan` on `jobs` processes, or on all cores. The result does not depend on it.
+
+    With more than one job, a script must call this under `if __name__ == "__main__":`.
+    """
+    if (hours := plan.runs * experiment.duration / 3600) > _MAX_HOURS:
+        raise InputError(f"{hours:.0f} simulated hours are more than the {_MAX_HOURS} of one sweep")
+    if jobs is not None and not 1 <= jobs <= _MAX_JOBS:
+        raise InputError(f"--jobs must be from 1 to {_MAX_JOBS}, got {jobs}")
+    conditions = plan.conditions()
+    if experiment.robot.imu is None and "imu_delay_ms" in {**plan.vary, **plan.ranges}:
+        raise InputError(f"{experiment.robot.source}: has no `imu`, so imu_delay_ms would change nothing")
+    warnings = [*experiment.load(), *plan.warnings()]
+
+    tasks = [(condition, plan.seed + run) for condition in conditions for run in range(plan.seeds)]
+    runs = []
+    with closing(run_all(experiment, tasks, jobs or cores())) as results:
+        for run in results:
+            runs.append(run)
+            on_run()
+
+    rows = [
+        summarise(condition, runs[index * plan.seeds : (index + 1) * plan.seeds])
+        for index, condition in enumerate(conditions)
+    ]
+    if diverged := sum(row.diverged for row in rows):
+        warnings.append(f"the simulation diverged in {diverged} of the runs; shorten simulation.timestep")
+    if rejected := sum(run.rejected for run in runs):
+        warnings.append(f"{rejected} of the network's outputs were not finite, and the pose was held")
+    return Sweep(
+        robot=experiment.robot.name,
+        policy=str(experiment.policy),
+        command=experiment.command,
+        duration_s=experiment.duration,
+        plan=plan,
+        rows=tuple(rows),
+        margins=margins(plan, rows, "walks" if any(experiment.command) else "stands"),
+        warnings=tuple(warnings),
+    )

@@ -1,0 +1,79 @@
+"""Builds the plant of one condition."""
+
+import math
+
+import mujoco
+
+from mujoco_sim_node.params import Params, ServoParams
+from mujoco_sim_node.plant import Plant
+from replay_compare.sweep._factors import Condition, check
+from servotwin_core.robot import Robot
+
+_FRICTIONS = [name for name in ServoParams.model_fields if "friction" in name]
+
+
+class World:
+    """A robot's MJCF, read once."""
+
+    def __init__(self, robot: Robot, params: Params) -> None:
+        # A run starts in the policy's own pose, so there is nothing to ramp from.
+        self._robot = robot.model_copy(update={"safety": robot.safety.model_copy(update={"ramp_s": 0.0})})
+        self._params = params
+        model = Plant(robot, params).model  # This is also what words any fault in the MJCF.
+        self._base = int(model.body_rootid[model.joint(robot.names[0]).bodyid[0]])
+        self.trunk = self._base
+        """The body whose axes are x forward, y left and z up."""
+        if robot.imu and robot.imu.body:
+            self.trunk = model.body(robot.imu.body).id
+        elif robot.imu and robot.imu.site:
+            self.trunk = int(model.site(robot.imu.site).bodyid[0])
+        # Compiling drops for good what is only drawn, which is most of the cost of building a plant.
+        self._spec = mujoco.MjSpec.from_file(str(robot.model))
+        self._spec.compiler.discardvisual = True
+        self._spec.compiler.fusestatic = False
+        self._spec.compile()
+        self._spec.compiler.discardvisual = False
+
+    def plant(self, condition: Condition, seed: int) -> Plant:
+        """A new one each time, so that no run depends on those before it."""
+        for name, value in condition.items():
+            check(name, value)
+        params = {name: _servo(servo, condition) for name, servo in self._params.items()}
+        plant = Plant(_supplied(self._robot, condition), params, seed=seed, spec=self._spec.copy())
+        model = plant.model
+        if (delay := condition.get("imu_delay_ms", condition.get("sensor_delay_ms"))) is not None:
+            plant.imu_delay = delay / 1e3
+        if (friction := condition.get("floor_friction")) is not None:
+            # A contact has the larger friction of its two shapes, so the floor's alone could not lower it.
+            model.geom_friction[:, 0] = model.pair_friction[:, :2] = friction
+        if (scale := condition.get("mass_scale", 1)) != 1:
+            ours = model.body_rootid == self._base
+            model.body_mass[ours] *= scale
+            model.body_inertia[ours] *= scale
+            mujoco.mj_setConst(model, mujoco.MjData(model))
+        return plant
+
+    def weight(self, plant: Plant) -> float:
+        """Newtons."""
+        return float(plant.model.body_subtreemass[self._base]) * math.hypot(*plant.model.opt.gravity)
+
+
+def _servo(servo: ServoParams, condition: Condition) -> ServoParams:
+    changes = {name: getattr(servo, name) * condition.get("servo_friction_scale", 1) for name in _FRICTIONS}
+    changes["error_gain_ratio"] = servo.error_gain_ratio * condition.get("gain_scale", 1)
+    for name, factor, unit in (
+        ("delay", "delay_ms", 1e-3),
+        ("sensor_delay", "sensor_delay_ms", 1e-3),
+        ("backlash", "backlash_deg", math.pi / 180),
+    ):
+        if factor in condition:
+            changes[name] = condition[factor] * unit
+    return servo.model_copy(update=changes)
+
+
+def _supplied(robot: Robot, condition: Condition) -> Robot:
+    changes = {
+        "voltage": condition.get("voltage_v", robot.supply.voltage),
+        "sag": condition.get("sag_v_per_nm", robot.supply.sag),
+    }
+    return robot.model_copy(update={"supply": robot.supply.model_copy(update=changes)})
