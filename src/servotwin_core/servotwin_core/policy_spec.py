@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, Self, get_args
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
 from servotwin_core.errors import unknown
-from servotwin_core.schema import Number, Section, Whole
+from servotwin_core.schema import Number, Section, Whole, not_a_switch
 
 TermName = Literal[
     "joint_pos",
@@ -87,7 +87,7 @@ def _by_joint(value: Any) -> Any:
 _Positive = Annotated[Number, Field(gt=0)]
 _Share = Annotated[Number, Field(gt=0, le=1)]
 _Numbers = Annotated[tuple[Number, ...], Field(min_length=1), BeforeValidator(_listed)]
-_End = Annotated[Number, Field(allow_inf_nan=True, ge=float("-inf"))]
+_End = Annotated[float, Field(allow_inf_nan=True, ge=float("-inf")), BeforeValidator(not_a_switch)]
 _Clip = Annotated[tuple[_End, _End], BeforeValidator(_around_zero), AfterValidator(_rising)]
 _Names = Annotated[tuple[str, ...], Field(min_length=1)]
 
