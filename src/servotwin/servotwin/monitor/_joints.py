@@ -21,17 +21,21 @@ class Angles(NamedTuple):
 
 
 class Asked:
-    """The last few commands, each merged with those before it, as the safety gate merges them."""
+    """The last few commands, each merged with the valid ones before it, as the safety gate merges them."""
 
     def __init__(self) -> None:
         self._recent: deque[Angles] = deque(maxlen=_REMEMBERED)
+        self._valid: dict[str, float] = {}
 
     def add(self, sent: float, names: Sequence[str], targets: Sequence[float], robot: Robot | None) -> None:
-        if robot:
+        if robot and list(names) != list(robot.names):
             names = [robot.find(name) or name for name in names] or robot.names
-        before = self._recent[-1].by_joint if self._recent else {}
-        if len(names) == len(targets):
-            self._recent.append(Angles(sent, before | dict(zip(names, targets, strict=True))))
+        if len(names) != len(targets):
+            return
+        merged = self._valid | dict(zip(names, targets, strict=True))
+        self._recent.append(Angles(sent, merged))
+        if all(map(math.isfinite, targets)) and (robot is None or merged.keys() <= robot.joints.keys()):
+            self._valid = merged
 
     def behind(self, applied: Angles | None) -> Angles | None:
         """The command that `applied` answers: the newest may still be on its way to the backend."""
