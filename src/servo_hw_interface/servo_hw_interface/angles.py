@@ -34,7 +34,8 @@ class Angles:
 
     def ticks(self, angles: Floats) -> Ticks:
         """The nearest ticks. An angle too large for any register keeps its side."""
-        nearest: Ticks = np.rint(self._exact(angles.clip(-_FAR_RAD, _FAR_RAD))).astype(np.int64)
+        near = np.minimum(np.maximum(angles, -_FAR_RAD), _FAR_RAD)  # `clip` takes several times as long.
+        nearest: Ticks = np.rint(self._exact(near)).astype(np.int64)
         return nearest
 
     def _exact(self, angles: Floats) -> Floats:

@@ -11,6 +11,8 @@ from servo_hw_interface.port import is_pseudo_terminal as is_pseudo_terminal
 from servo_hw_interface.registers import Block, Register, Values
 from servotwin_core.errors import ServotwinError
 
+GARBLED = "a garbled reply"
+
 _BITS_PER_BYTE = 10  # 8N1
 _LONGEST_WRITE_BYTES = 250  # which may still be leaving when a read is sent
 
@@ -111,7 +113,7 @@ class Bus:
             received += self._port.receive(left)
             if request in received:
                 self.echoes, received = True, received.partition(request)[2]
-            if left <= 0 or last in received:
+            if left <= 0 or self._framing.remembers or last in received:
                 frames = list(self._framing.frames(received, ids, sizes))
                 if left <= 0 or _finished(frames, ids, size):
                     return received, frames
@@ -119,6 +121,10 @@ class Bus:
     def _judge(
         self, ids: Sequence[int], size: int, frames: list[Frame], stray: bool
     ) -> tuple[dict[int, Frame], dict[int, BusError]]:
+        refusals = self._framing.refusal_bits
+        usable = [frame.servo_id for frame in frames if _answers(frame, size) and not frame.status & refusals]
+        if len(frames) == len(ids) and usable == list(ids):
+            return dict(zip(ids, frames, strict=True)), {}
         heard: dict[int, list[Frame]] = {}
         for frame in frames:
             heard.setdefault(frame.servo_id, []).append(frame)
@@ -128,12 +134,12 @@ class Bus:
         for index, servo_id in enumerate(ids):
             own = heard.get(servo_id, [])
             sound = [frame for frame in own if _answers(frame, size)]
-            if len(sound) == 1 and not sound[0].status & self._framing.refusal_bits:
+            if len(sound) == 1 and not sound[0].status & refusals:
                 good[servo_id], culprit = sound[0], None
             elif self._framing.chained and culprit is not None and heard.keys().isdisjoint(ids[index:]):
                 errors[servo_id] = BusError(f"not heard, as it waits for id {culprit}", culprit, silent=True)
             else:
-                cause = self._cause(own, sound) if own else "a garbled reply" if stray else "no reply"
+                cause = self._cause(own, sound) if own else GARBLED if stray else "no reply"
                 errors[servo_id], culprit = BusError(cause, servo_id, silent=not own), servo_id
         return good, errors
 

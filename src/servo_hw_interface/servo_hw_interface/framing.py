@@ -6,6 +6,7 @@ an adapter's echo. Here each reply is judged alone.
 
 import re
 from collections.abc import Collection, Iterator
+from functools import lru_cache
 from typing import NamedTuple, Protocol
 
 SYNC_READ, SYNC_WRITE = 0x82, 0x83
@@ -29,6 +30,8 @@ class Framing(Protocol):
     """Bytes of a reply that are not its data."""
     chained: bool
     """Whether a servo that does not answer a sync read silences those listed after it."""
+    remembers: bool
+    """Whether `frames` is quick for replies that it has just seen, so that it pays to call it early."""
     refusal_bits: int
     """Of a reply's status."""
 
@@ -43,6 +46,7 @@ class Framing(Protocol):
 class Feetech:
     overhead = 6
     chained = False
+    remembers = False
     refusal_bits = 0
     _START = re.compile(rb"\xff\xff(?=[^\xff].)", re.DOTALL)
 
@@ -71,6 +75,7 @@ class Feetech:
 class Dynamixel:
     overhead = 11
     chained = True
+    remembers = True
     refusal_bits = 0x7F
     _HEADER = b"\xff\xff\xfd\x00"
     _PLAIN, _STUFFED = b"\xff\xff\xfd", b"\xff\xff\xfd\xfd"
@@ -86,19 +91,22 @@ class Dynamixel:
         return self._HEADER + bytes([servo_id])
 
     def frames(self, received: bytes, ids: Collection[int], sizes: Collection[int]) -> Iterator[Frame]:
-        # Stuffing keeps the header out of the data. Each piece is id, length, body and CRC.
-        for piece in received.split(self._HEADER)[1:]:
-            if not piece or piece[0] not in ids:
-                continue
-            end = 3 + int.from_bytes(piece[1:3], "little")
-            packet = self._HEADER + piece[:end]
-            body = piece[3 : end - 2].replace(self._STUFFED, self._PLAIN)
-            if end > len(piece):
-                yield Frame(piece[0], len(packet), SHORT)
-            elif len(body) < 2 or body[:1] != self._STATUS or _crc(packet[:-2]) != packet[-2:]:
-                yield Frame(piece[0], len(packet), CORRUPT)
-            else:
-                yield Frame(piece[0], len(packet), None, body[1], body[2:])
+        # Stuffing keeps the header out of the data.
+        pieces = received.split(self._HEADER)[1:]
+        return (self._frame(piece) for piece in pieces if piece and piece[0] in ids)
+
+    @classmethod
+    @lru_cache(maxsize=64)
+    def _frame(cls, piece: bytes) -> Frame:
+        """Of id, length, body and CRC."""
+        end = 3 + int.from_bytes(piece[1:3], "little")
+        packet = cls._HEADER + piece[:end]
+        body = piece[3 : end - 2].replace(cls._STUFFED, cls._PLAIN)
+        if end > len(piece):
+            return Frame(piece[0], len(packet), SHORT)
+        if len(body) < 2 or body[:1] != cls._STATUS or _crc(packet[:-2]) != packet[-2:]:
+            return Frame(piece[0], len(packet), CORRUPT)
+        return Frame(piece[0], len(packet), None, body[1], body[2:])
 
 
 def _word(value: int) -> bytes:
@@ -112,12 +120,13 @@ def _crc_of_byte(byte: int) -> int:
     return crc
 
 
-_CRC_TABLE = tuple(map(_crc_of_byte, range(256)))
+_CRC_TABLE = tuple(divmod(_crc_of_byte(byte), 256) for byte in range(256))
 
 
 def _crc(data: bytes) -> bytes:
     """CRC-16 with the polynomial 0x8005, unreflected, from 0."""
-    crc = 0
+    high = low = 0  # Python keeps small numbers ready made, so this is quicker than one word.
     for byte in data:
-        crc = crc << 8 & 0xFFFF ^ _CRC_TABLE[crc >> 8 ^ byte]
-    return _word(crc)
+        carry, remainder = _CRC_TABLE[high ^ byte]
+        high, low = low ^ carry, remainder
+    return bytes((low, high))

@@ -3,7 +3,7 @@
 import time
 from typing import NamedTuple
 
-from servo_hw_interface.bus import Reply
+from servo_hw_interface.bus import GARBLED, Reply
 from servo_hw_interface.sampler import EXTRA_TURNS, RESTARTED, Sampler, Streak, Track
 from servo_hw_interface.servos import Servos
 
@@ -118,6 +118,6 @@ def _advice(track: Track) -> str:
         return "Check the adapter's USB cable"
     if str(track.error).startswith(EXTRA_TURNS):
         return "Turn it back, or power the servo off and on"
-    if track.error.silent:
+    if track.error.silent and str(track.error) != GARBLED:
         return "Check the power and cables, then run `servotwin doctor`"
     return "Check the cables, the adapter's latency, and that no two servos share an id"

@@ -42,7 +42,12 @@ class Port:
             self._serial.set_low_latency_mode(True)
 
     def send(self, data: bytes) -> None:
-        self._serial.write(data)
+        try:
+            sent = os.write(self._serial.fileno(), data)
+        except BlockingIOError:
+            sent = 0
+        if sent < len(data):  # pyserial waits for room, but costs a second system call every time.
+            self._serial.write(data[sent:])
 
     def receive(self, timeout_s: float) -> bytes:
         """What has arrived, or else the first that arrives in time."""

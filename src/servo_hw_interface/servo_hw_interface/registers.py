@@ -26,10 +26,7 @@ class Register:
         return value.to_bytes(self.size, "little", signed=self.signed)
 
     def decode(self, data: bytes) -> int:
-        value = int.from_bytes(data, "little", signed=self.signed)
-        if self.sign_bit is not None and value >> self.sign_bit & 1:
-            return -(value ^ 1 << self.sign_bit)
-        return value
+        return Block(self).decode(data)[self.name]
 
 
 class Block:
@@ -39,13 +36,23 @@ class Block:
         self.registers = registers
         self.address = min(each.address for each in registers)
         self.size = max(each.address + each.size for each in registers) - self.address
+        self._fields = [_field(each, 8 * (each.address - self.address)) for each in registers]
 
     def decode(self, data: bytes) -> Values:
-        values = {}
-        for register in self.registers:
-            start = register.address - self.address
-            values[register.name] = register.decode(data[start : start + register.size])
+        bits, values = int.from_bytes(data, "little"), {}
+        for name, shift, mask, sign, signed in self._fields:
+            value = bits >> shift & mask
+            if value & sign:
+                value = value - 2 * sign if signed else -(value ^ sign)
+            values[name] = value
         return values
+
+
+def _field(register: Register, shift: int) -> tuple[str, int, int, int, bool]:
+    """Name, shift, mask, the sign's bit as a mask, and whether it is two's complement."""
+    width = 8 * register.size
+    sign_bit = width - 1 if register.signed else register.sign_bit
+    return register.name, shift, (1 << width) - 1, 0 if sign_bit is None else 1 << sign_bit, register.signed
 
 
 def by_name(blocks: Iterable[Block]) -> dict[str, Register]:

@@ -70,6 +70,7 @@ class Sampler:
         self._block = self._packing.block if self._packing else servos.family.sampled
         self._order = servos.ids
         self.tracks = [Track(each, row, Streak()) for each, row in zip(servos.ids, registers, strict=True)]
+        self._seams = {track.id: servos.family.seams(track.stored) for track in self.tracks}
         self.reads = 0
         self.missed = 0
         """Reads that lacked a joint."""
@@ -107,7 +108,7 @@ class Sampler:
         tick = values["position"]
         if not values.get("torque_enable", 1):
             tick = self._servos.family.powered_position(tick, track.stored | values)
-        low, high = self._servos.family.seams(track.stored)
+        low, high = self._seams[track.id]
         if not low - _PAST_SEAM_TICKS <= tick <= high + _PAST_SEAM_TICKS:
             return BusError(f"{EXTRA_TURNS} (tick {tick}), past the encoder's seam", track.id)
         return tick
