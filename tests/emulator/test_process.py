@@ -54,6 +54,20 @@ def test_the_plant_keeps_moving_while_no_client_is_connected():
             assert answers(port)
 
 
+def test_sync_writes_are_carried_out_in_order_whether_or_not_a_request_follows():
+    led_masks = [bytes([0xFF, 0xFF, 0xFE, 6, 0x83, 20, 1, 1, mask, 0x62 - mask]) for mask in (1, 2, 3)]
+    writes = []
+    with Emulator(pendulum("sts3215")) as emulator, client(emulator.port) as port:
+        emulator.listen(writes.append)
+        port.write(led_masks[0])
+        eventually(lambda: writes)
+        port.write(led_masks[1])
+        port.write(bytes.fromhex("FF FF 01 04 02 14 01 E3"))
+        assert port.read(7)[5] == 2
+        port.write(led_masks[2])
+    assert [write.value for write in writes] == [1, 2, 3]
+
+
 def test_an_exclusive_hold_and_unread_replies_last_only_as_long_as_their_client():
     def state(port):
         exclusive = any(fcntl.ioctl(port, 0x80045440, bytes(4)))  # TIOCGEXCL

@@ -13,7 +13,7 @@ from servo_emulator.injector import Injector
 from servo_emulator.line import Line, Reply
 from servo_emulator.mechanics import Mechanics
 from servo_emulator.servo import Servo, Write
-from servo_emulator.wire import BITS_PER_BYTE, Parser
+from servo_emulator.wire import BITS_PER_BYTE, BROADCAST, SYNC_WRITE, Parser
 from servotwin_core.robot import Robot
 
 _MAX_GAP_S = 1.5e-3
@@ -82,6 +82,11 @@ class Bus:
         with self._lock:
             self.advance_to(now)
             return [] if self.unplugged else self._exchange(data, now, baud_rate or self._robot.bus.baud_rate)
+
+    def is_unanswered(self, data: bytes) -> bool:
+        """Whether `data` is just a sync write, of which the host hears nothing. It is not carried out."""
+        found = [(end, each.id, each.instruction) for end, each in Parser(self._family.framing).feed(data)]
+        return found == [(len(data), BROADCAST, SYNC_WRITE)] and not self._line.echoes
 
     def advance_to(self, now: float) -> None:
         """Let time pass: the plant moves, faults start and end, and watchdogs expire."""

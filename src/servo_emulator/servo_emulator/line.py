@@ -31,13 +31,13 @@ class Line:
 
     def set_faults(self, faults: Sequence[Fault]) -> None:
         self._faults = faults
-        self._echoes = any(each.kind == "echo" for each in faults)
+        self.echoes = any(each.kind == "echo" for each in faults)
         self._latency = max((each.value for each in faults if each.kind == "latency"), default=0.0)
         self._chances = [each for kind in _OF_A_REPLY for each in faults if each.kind == kind]
 
     def echo(self, time: float, data: bytes) -> list[Reply]:
         """What the host hears of its own bytes."""
-        return [self._deliver(time, data)] if self._echoes and data else []
+        return [self._deliver(time, data)] if self.echoes and data else []
 
     def collide(self, answers: list[Answer], ids: Mapping[Device, int]) -> list[Answer]:
         """Devices that had one id when the request came answer at once: a single, damaged answer."""

@@ -28,6 +28,11 @@ _IDLE_S = 0.1
 """A bus that has been silent for this long may have lost its client."""
 _BATCH_S = 1e-3
 """Replies that end this close together are handed over at once, as in one USB frame."""
+_HOLD_S = 3e-3
+"""How long the work of a sync write is put off. It still acts at the time when it came.
+
+A request can only be timed when it is picked up, so that work would make a read close behind it late.
+"""
 
 
 class Emulator:
@@ -55,6 +60,7 @@ class Emulator:
         self._paced = paced
         self._link = link
         self._outbox: deque[Reply] = deque()
+        self._held: tuple[bytes, float, int] | None = None
         self._waiters: deque[futures.Future[None]] = deque()
         self._serving: futures.Future[None] | None = None
         self._stop_at = math.inf
@@ -131,13 +137,14 @@ class Emulator:
                 self._port.plug()
             terminal = self._port.terminal
             if waiting:
-                self._receive(terminal)
+                self._receive(terminal, may_hold=False)
             for _ in range(waiting):
                 self._waiters.popleft().set_result(None)
             busy = self._attend(terminal)
             if not busy and self._stop_at < math.inf and not (terminal and terminal.has_client()):
                 break
-        self._receive(self._port.terminal)  # A client's last words, such as torque off, still count.
+        # A client's last words, such as torque off, still count.
+        self._receive(self._port.terminal, may_hold=False)
 
     def _clock(self) -> float:
         return time.monotonic() - self._power_on
@@ -145,6 +152,8 @@ class Emulator:
     def _attend(self, terminal: Terminal | None) -> bool:
         """Sleep until a request, a reply or the plant is due, and see to it. False if the line is idle."""
         wait = _PHYSICS_S if self.bus.released else _IDLE_S
+        if self._held:
+            wait = _HOLD_S
         if terminal and self._outbox:
             wait = min(wait, self._transmit(terminal))
         sources = [self._wake]
@@ -156,21 +165,31 @@ class Emulator:
         if self._wake in ready:
             os.eventfd_read(self._wake)
         if terminal and terminal.fileno() in ready:
-            self._receive(terminal)
+            self._receive(terminal, may_hold=self._paced)
             return True
+        self._carry_out_held()
         if wait >= _PHYSICS_S:
             self.bus.advance_to(self._clock())
         if terminal and self._clock() - self.bus.free_at > _IDLE_S:
             terminal.tidy()
         return taken > 0 or bool(self._outbox)
 
-    def _receive(self, terminal: Terminal | None) -> None:
-        if terminal and (data := terminal.read()):
-            self._outbox.extend(self.bus.receive(data, self._clock(), terminal.baud_rate))
+    def _receive(self, terminal: Terminal | None, may_hold: bool) -> None:
+        data, now = terminal.read() if terminal else b"", self._clock()
+        self._carry_out_held()
+        if not (terminal and data):
+            self.bus.advance_to(now)
+        elif may_hold and self.bus.free_at <= now and self.bus.is_unanswered(data):
+            self._held = data, now, terminal.baud_rate
+        else:
+            self._outbox.extend(self.bus.receive(data, now, terminal.baud_rate))
             if not self._paced:
                 self._power_on -= max(self.bus.free_at - self._clock(), 0.0)
-        else:
-            self.bus.advance_to(self._clock())
+
+    def _carry_out_held(self) -> None:
+        held, self._held = self._held, None
+        if held:
+            self._outbox.extend(self.bus.receive(*held))
 
     def _transmit(self, terminal: Terminal) -> float:
         """Hand over the replies that have arrived. Returns the seconds until the next are due."""

@@ -7,6 +7,7 @@ from typing import NamedTuple, Protocol
 from servo_emulator.device import Device
 
 BROADCAST = 0xFE
+SYNC_WRITE = 0x83
 BITS_PER_BYTE = 10
 """8N1: a start bit, eight data bits and a stop bit."""
 
