@@ -1,19 +1,26 @@
 """14 servos at 200 Hz on the paced emulator: the driver beside the same loop on the vendor's SDK.
 
-    python benchmarks/bus_loop.py [--seconds 20] [--servo sts3215]
+    python benchmarks/bus_loop.py [--seconds 20] [--servo sts3215] [--baud-rate 1000000]
 
 A cycle reads every position and velocity in one sync read, and sends every goal in one sync write. It is
 missed if a joint is unread or the cycle ends after the next should start. Jitter is of the time between
 the starts of two cycles. CPU is this process's share of one core; the emulator has a process of its own.
+The SDK asks for less: the driver also reads voltage and state, and audits an STS3215's settings.
+
+Two floors show what the machine misses by itself: a loop that only sleeps, and one that trades a byte over
+a pseudo-terminal with a process that waits for as long as the driver's sync read takes on the wire. The
+kernel carries those bytes at ordinary priority, so a loaded machine misses cycles even under `chrt`.
 Exit status 1 if the driver misses a target. These are not measurements of real servos.
 """
 
 import argparse
 import math
+import os
 import subprocess
 import sys
 import tempfile
 import time
+import tty
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -32,8 +39,16 @@ IDS = range(1, 15)
 RATE_HZ = 200
 MOST_MISSED = 0.001
 MOST_CPU_RATIO = 1 / 3
+BITS_PER_BYTE = 10  # 8N1
+TURNAROUND_S = 20e-6  # the emulator's, before each reply
+WIRE_BYTES = {"sts3215": (22, 13, 50), "xl330": (28, 19, 84)}
+"""Of the driver's sync read, one reply, and the sync write."""
 ARM = """<body pos="{n} 0 1"><joint name="j{n}" axis="1 0 0"/>
 <geom size="0.01" pos="0 0 -0.05" mass="0.02" contype="0" conaffinity="0"/></body>"""
+ECHO = """import os, sys, time
+while os.read(0, 1) == b"?":
+    time.sleep(float(sys.argv[1]))
+    os.write(0, b"!")"""
 
 Cycle = Callable[[Floats], bool]
 """Reads, sends these targets, and tells whether every joint was read."""
@@ -48,7 +63,7 @@ class Result(NamedTuple):
     cpu: float
 
 
-def write_robot(servo: str, folder: Path) -> Path:
+def write_robot(servo: str, folder: Path, baud_rate: int = 1_000_000) -> Path:
     arms = "".join(ARM.format(n=n) for n in IDS)
     (folder / "row.xml").write_text(f"<mujoco><worldbody>{arms}</worldbody></mujoco>")
     robot = {
@@ -56,6 +71,7 @@ def write_robot(servo: str, folder: Path) -> Path:
         "name": "row",
         "model": "row.xml",
         "rate_hz": RATE_HZ,
+        "bus": {"baud_rate": baud_rate},
         "supply": {"voltage": 6.0},
         "defaults": {"servo": servo, "limits": [-1, 1], "gains": {"p": 32 if servo == "sts3215" else 400}},
         "joints": {f"j{n}": {"id": n} for n in IDS},
@@ -120,16 +136,36 @@ def sdk(robot: Robot, port: str) -> Iterator[Cycle]:
         handler.closePort()
 
 
+@contextmanager
+def bare_terminal(delay_s: float) -> Iterator[Cycle]:
+    master, slave = os.openpty()
+    tty.setraw(slave)
+
+    def cycle(_: Floats) -> bool:
+        os.write(slave, b"?")
+        return bool(os.read(slave, 1))
+
+    with subprocess.Popen([sys.executable, "-c", ECHO, str(delay_s)], stdin=master) as process:
+        try:
+            cycle(np.zeros(0))
+            yield cycle
+        finally:
+            process.terminate()
+            os.close(master)
+            os.close(slave)
+
+
 def run(cycle: Cycle, seconds: float) -> Result:
     """Like a ROS timer, it skips the beats that an overrun has used up. They count as missed."""
-    beats, phases = round(seconds * RATE_HZ), np.array(IDS)
+    beats = round(seconds * RATE_HZ)
+    targets = 0.2 * np.sin(np.add.outer(math.pi * np.arange(beats) / RATE_HZ, IDS))
     starts: list[float] = []
     beat = kept = 0
     origin, cpu = time.monotonic(), time.process_time()
     while beat < beats:
         time.sleep(max(origin + beat / RATE_HZ - time.monotonic(), 0))
         starts.append(time.monotonic())
-        complete = cycle(0.2 * np.sin(math.pi * beat / RATE_HZ + phases))
+        complete = cycle(targets[beat])
         ended_in = int((time.monotonic() - origin) * RATE_HZ)
         kept += complete and ended_in <= beat
         beat = max(beat + 1, ended_in)
@@ -138,19 +174,29 @@ def run(cycle: Cycle, seconds: float) -> Result:
     return Result(1 - kept / beats, float(jitter.std()), float(np.quantile(np.abs(jitter), 0.99)), share)
 
 
-def compare(servo: str, seconds: float) -> bool:
+def show(servo: str, name: str, result: Result) -> None:
+    jitter = f"{result.jitter_s * 1e3:7.3f} ms {result.worst_jitter_s * 1e3:7.3f} ms"
+    print(f"{servo:8} {name:10} {result.missed:8.3%} {jitter} {result.cpu:6.1%}")
+
+
+def compare(servo: str, seconds: float, baud_rate: int) -> bool:
+    request, reply, write = (size * BITS_PER_BYTE / baud_rate for size in WIRE_BYTES[servo])
+    read = request + len(IDS) * (TURNAROUND_S + reply)
+    show(servo, "sleep only", run(lambda _: True, seconds))
+    with bare_terminal(read) as cycle:
+        show(servo, "wire only", run(cycle, seconds))
     results = []
     with tempfile.TemporaryDirectory() as folder:
-        robot_file = write_robot(servo, Path(folder))
+        robot_file = write_robot(servo, Path(folder), baud_rate)
         with emulator(robot_file) as port:
             for name, connect in (("servotwin", driver), ("vendor SDK", sdk)):
                 with connect(load_robot(robot_file), port) as cycle:
                     run(cycle, 1.0)
                     results.append(result := run(cycle, seconds))
-                jitter = f"{result.jitter_s * 1e3:7.3f} ms {result.worst_jitter_s * 1e3:7.3f} ms"
-                print(f"{servo:8} {name:10} {result.missed:8.3%} {jitter} {result.cpu:6.1%}")
+                show(servo, name, result)
     ours, theirs = results
-    print(f"{servo:8} CPU ratio {ours.cpu / theirs.cpu:.2f}")
+    wire = f"the wire takes {read * 1e3:.2f} ms to read and {write * 1e3:.2f} ms to write"
+    print(f"{servo:8} CPU ratio {ours.cpu / theirs.cpu:.2f}; {wire}")
     return ours.missed < MOST_MISSED and ours.cpu <= MOST_CPU_RATIO * theirs.cpu
 
 
@@ -161,9 +207,11 @@ def main() -> int:
     families = ["sts3215", "xl330"]
     parser.add_argument("--seconds", type=float, default=20.0, help="of each loop")
     parser.add_argument("--servo", choices=families, help="only this family")
+    parser.add_argument("--baud-rate", type=int, default=1_000_000, help="only an XL330 can go faster")
     arguments = parser.parse_args()
     print("servo    loop         missed  jitter sd jitter p99    CPU")
-    met = [compare(servo, arguments.seconds) for servo in families if arguments.servo in (None, servo)]
+    chosen = [arguments.servo] if arguments.servo else families
+    met = [compare(servo, arguments.seconds, arguments.baud_rate) for servo in chosen]
     return int(not all(met))
 
 
