@@ -71,7 +71,7 @@ def _around_zero(value: Any) -> Any:
 
 
 def _rising(ends: tuple[float, float]) -> tuple[float, float]:
-    if ends[0] >= ends[1]:
+    if not ends[0] < ends[1]:
         raise ValueError(f"write the lower end first, got [{ends[0]:g}, {ends[1]:g}]")
     return ends
 
