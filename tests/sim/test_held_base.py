@@ -8,9 +8,11 @@ from mujoco_sim_node.plant import Plant
 from mujoco_sim_node.twin import Twin
 from servo_emulator.mechanics import CENTRE, Mechanics
 from servotwin_core.robot import Robot
+from support import SHARED, builtin
 
 PERIOD, RAMP = 0.02, 100
 LEG = 0.1
+HELD_RAD = 1e-4
 # All of its weight is ahead of its one, round foot.
 STILT = f"""
 <mujoco><worldbody><body name="trunk" pos="0 0 1">
@@ -43,9 +45,9 @@ def sim(plant):
     backend.configure()
     backend.activate()
 
-    def period(k, send):
+    def period(k, send, target=0.0):
         if send:
-            backend.write(np.zeros(1))
+            backend.write(np.atleast_1d(target))
         backend.read()
 
     return period
@@ -87,23 +89,29 @@ def test_the_base_is_let_go_with_the_first_target_after_the_ramp(plant, backend,
     for k in range(ramp_start + RAMP + 30):
         period(k, send=k not in silent)
         tilts.append(tilt(plant))
-    assert np.argmax(np.array(tilts) > 1e-6) == ramp_start + RAMP
+    assert np.argmax(np.array(tilts) > HELD_RAD) == ramp_start + RAMP
     assert tilts[-1] > 0.5
 
 
-def test_a_held_robot_keeps_its_weight_on_its_foot_as_its_leg_moves(plant):
-    plant.hold_base(True)
-    plant.command(np.array([0.6]))
-    plant.advance_to(1)
+def test_the_foot_is_kept_on_the_floor_as_the_ramp_moves_the_leg(plant):
+    period = sim(plant)
+    for k in range(RAMP):
+        period(k, send=True, target=0.6 * min(k / 80, 1))
     hip = plant.data.qpos[7]
     assert hip > 0.5
-    assert plant.data.qpos[:3] == pytest.approx([0, 0, LEG * np.cos(hip) + 0.01], abs=1e-3)
-    floor = []
-    for time in np.arange(1, 3, plant.model.opt.timestep):
-        plant.advance_to(time)
-        floor.append(plant.data.qfrc_constraint[2])
-    assert np.mean(floor) == pytest.approx(0.22 * 9.81, rel=0.01)
-    assert tilt(plant) < 1e-6
+    assert plant.data.qpos[:3] == pytest.approx([0, 0, LEG * np.cos(hip) + 0.01], abs=2e-4)
+    assert tilt(plant) < HELD_RAD
+
+
+@pytest.mark.shared
+def test_a_biped_whose_legs_cannot_bear_it_at_rest_is_handed_over_still_and_in_its_pose():
+    plant = Plant(builtin("microban", model=SHARED / "robots/microban/scene.xml"))
+    period, height = sim(plant), plant.data.qpos[2]
+    for k in range(RAMP):
+        period(k, send=True, target=plant.robot.home)
+    assert plant.sense().position == pytest.approx(plant.robot.home, abs=0.02)
+    assert np.abs(plant.data.qvel).max() < 0.05
+    assert plant.data.qpos[2] == pytest.approx(height, abs=1e-3)
 
 
 def test_a_plain_plant_falls_at_once_and_a_reset_leaves_nothing_of_a_hold(plant):

@@ -35,6 +35,8 @@ class Mechanism:
     """Each servo's backlash hinge."""
     floating_body: int | None
     """The body that the MJCF lets float, even if it is now held."""
+    grip: int | None
+    """For a free base: a weld to the world, which starts switched off."""
 
 
 def read_spec(robot: Robot) -> mujoco.MjSpec:
@@ -62,6 +64,7 @@ def take_over(spec: mujoco.MjSpec, robot: Robot, params: Params) -> Mechanism:
         add_imu(spec, robot, robot.imu, root)
     floating = _set_base(spec, robot, root)
     _lock_others(spec, [*hinges, *filter(None, plays)])
+    grip = _add_grip(spec, root) if robot.simulation.base == "free" else None
     try:
         model = spec.compile()
     except ValueError as error:
@@ -71,6 +74,7 @@ def take_over(spec: mujoco.MjSpec, robot: Robot, params: Params) -> Mechanism:
         [hinge.id for hinge in hinges],
         [play.id if play else None for play in plays],
         floating.id if floating else None,
+        grip.id if grip else None,
     )
 
 
@@ -160,6 +164,17 @@ def _set_base(spec: mujoco.MjSpec, robot: Robot, root: mujoco.MjsBody) -> mujoco
         spec.delete(free)
         _keep_parent_filter(spec, root)
     return root if free else None
+
+
+def _add_grip(spec: mujoco.MjSpec, root: mujoco.MjsBody) -> mujoco.MjsEquality:
+    root.name = root.name or "unnamed_body_base"
+    grip = spec.add_equality(
+        type=mujoco.mjtEq.mjEQ_WELD, objtype=mujoco.mjtObj.mjOBJ_BODY, name1="world", name2=root.name
+    )
+    grip.active = False
+    grip.data[:3] = 0  # The anchor, at the base's origin.
+    grip.solref, grip.solimp = _STIFF_SOLREF, _STIFF_SOLIMP
+    return grip
 
 
 def _keep_parent_filter(spec: mujoco.MjSpec, root: mujoco.MjsBody) -> None:

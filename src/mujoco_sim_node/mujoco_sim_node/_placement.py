@@ -9,10 +9,8 @@ from servotwin_core.units import Floats
 _OVERLAP_M = 5e-4
 """Shapes that start deeper inside each other than this are wrong about the real robot."""
 _FAR_M = 100.0
-_HELD = (0, 1, 3, 4, 5)
-"""Of a free joint's six degrees of freedom: all but the height."""
-_HAND_INERTIA = 1e10
-"""kg, or kg m^2: in ten minutes, 10 N moves it by 0.2 mm. Unlike a weld, it gives the solver no more rows."""
+_WELD_POSE = slice(3, 10)
+"""Of `eq_data`: the second body's position and orientation in the first."""
 
 
 class Placement:
@@ -21,14 +19,12 @@ class Placement:
         self._data = data
         self._hinges, self._plays = mechanism.hinges, mechanism.plays
         self._root = mechanism.floating_body
-        self._free = free
+        self._free, self._grip = free, mechanism.grip
         self._ranges = model.jnt_range[self._hinges]
         self._masks = model.geom_contype.copy(), model.geom_conaffinity.copy()
         self._parts = np.flatnonzero(model.body_rootid[model.geom_bodyid] == self._root)
         grounds = [int(mujoco.mjtGeom.mjGEOM_PLANE), int(mujoco.mjtGeom.mjGEOM_HFIELD)]
         self._floors = np.flatnonzero(np.isin(model.geom_type, grounds))
-        self._held = model.body_dofadr[self._root] + _HELD if free else np.empty(0, dtype=int)
-        self._armature = model.dof_armature[self._held]
         if self._root is not None and not free:
             self._hang()
 
@@ -36,7 +32,6 @@ class Placement:
         """Reset to rest at `angles`. The real robot was there, so limits and shapes that disagree yield."""
         model, data = self._model, self._data
         mujoco.mj_resetData(model, data)
-        self.hold(False)
         data.qpos[model.jnt_qposadr[self._hinges]] = angles
         model.jnt_range[self._hinges, 0] = np.minimum(self._ranges[:, 0], angles)
         model.jnt_range[self._hinges, 1] = np.maximum(self._ranges[:, 1], angles)
@@ -47,10 +42,18 @@ class Placement:
         mujoco.mj_forward(model, data)
 
     def hold(self, held: bool) -> None:
-        """Stop a free base from turning or moving sideways, or let it go."""
-        self._model.dof_armature[self._held] = _HAND_INERTIA if held else self._armature
+        """Hold a free base still, at the height where it touches the floor, or let it go."""
+        if self._grip is None:
+            return
         if held:
-            self._data.qvel[self._held] = 0
+            self._stand()
+            base = self._data.joint(self._model.body_jntadr[self._root]).qpos
+            pose = self._model.eq_data[self._grip, _WELD_POSE]
+            if self._data.eq_active[self._grip]:
+                pose[2] = base[2]  # The rest stays, or the weld's slight give would add up.
+            else:
+                pose[:] = base
+        self._data.eq_active[self._grip] = held
 
     def turn(self, index: int, angle: float) -> None:
         """Put one servo's hinge at rest at `angle`. Its range widens to include that."""

@@ -28,6 +28,7 @@ class Hand:
         if time - self._last > self._timeout_s:
             self._first = time
         self._last = time
+        self._plant.hold_base(True)  # Takes a new grip: the legs may be longer or shorter by now.
         if time - self._first >= self._ramp_s:
             self.holding = False
             self._plant.hold_base(False)

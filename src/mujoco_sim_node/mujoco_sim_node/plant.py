@@ -136,7 +136,7 @@ class Plant:
         self._refresh()
 
     def hold_base(self, held: bool) -> None:
-        """Steady a free base where it is, with its weight on its feet, or let it go. A reset lets go."""
+        """Hold a free base still, with the feet just touching the floor, or let it go. A reset lets go."""
         self._placement.hold(held)
 
     def command(self, targets: Floats, at: float | None = None) -> None:
