@@ -205,6 +205,15 @@ def test_a_lasting_fault_raises_and_names_the_joint(chain, connect):
     assert [row.name for row in backend.health() if row.level == Level.ERROR] == ["servo knee"]
 
 
+def test_replies_that_keep_losing_their_id_point_to_a_shared_id_and_not_to_the_power(chain, connect):
+    backend = connect()
+    backend.activate()
+    header = b"\xff\xff" if chain.servo == "sts3215" else b"\xff\xff\xfd\x00"
+    chain.tamper = lambda replies: [each.replace(header + b"\x02", header + b"\x09") for each in replies]
+    with pytest.raises(ServotwinError, match=r"knee \(id 2\): a garbled reply.* share an id"):
+        good_read(backend)
+
+
 def test_an_unplugged_port_is_an_error_and_stopping_is_still_safe(chain, connect):
     backend = connect(on_stop="relax")
     backend.activate()

@@ -162,7 +162,7 @@ def _reads(request: Request) -> list[tuple[int, int, int]]:
     params = request.params
     if request.instruction in (_Code.BULK_READ, _Code.FAST_BULK_READ):
         return [_ENTRY.unpack(record) for record in records(params, _ENTRY.size)]
-    return [(servo_id, *_SPAN.unpack_from(params)) for servo_id in params[_SPAN.size :]]
+    return [_ENTRY.unpack(bytes([servo_id]) + params[: _SPAN.size]) for servo_id in params[_SPAN.size :]]
 
 
 def _writes(request: Request) -> Iterator[tuple[int, int, bytes]]:
