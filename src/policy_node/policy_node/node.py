@@ -1,69 +1,103 @@
 """The policy's node: one command for each state."""
 
-import math
 import sys
+import time
 from typing import Any
 
-import numpy as np
 from geometry_msgs.msg import Twist
+from rcl_interfaces.msg import ParameterDescriptor, SetParametersResult
 from sensor_msgs.msg import JointState
 
-from policy_node.controller import Controller
+from policy_node.pilot import Pilot
+from policy_node.report_node import Reports
 from policy_node.settings import PolicySettings
 from servotwin_core import topics
+from servotwin_core.errors import InputError
+from servotwin_core.policy_files import AUTO
 from servotwin_core.robot import Robot
 from servotwin_core.ros import qos
 from servotwin_core.ros.host import Host, run_node
+from servotwin_core.ros.inbox import Inbox
 from servotwin_core.ros.messages import JointPublisher
 from servotwin_core.ros.sensor_topics import SensorTopics
 
+_WAKE_S = 0.1
+"""Python runs a signal handler only once a wait has returned."""
+_SWITCH_INTERVAL_S = 2e-4
+"""How long the thread that loads a file may keep the interpreter from the control loop. Python's is 5 ms."""
+
 
 class PolicyNode:
-    """Asks for the controller's start pose while the safety gate ramps, then runs the controller."""
+    """The control loop has the main thread to itself; the executor, and so loading, has another."""
 
-    def __init__(self, host: Host, settings: PolicySettings, robot: Robot, controller: Controller) -> None:
-        self._host, self._robot, self._controller = host, robot, controller
-        self._names = list(robot.names)
-        self._duration = min(settings.duration or math.inf, controller.duration or math.inf)
-        self._twist = np.array(settings.command)
-        self._sensors = SensorTopics(host, robot, settings.fast)
-        self._first: float | None = None
+    def __init__(self, host: Host, settings: PolicySettings, robot: Robot) -> None:
+        self._host, self._lockstep = host, settings.fast
+        self._velocity = settings.velocity(robot)
+        self._pilot = Pilot(
+            robot, settings.controller(robot), self._velocity, settings.duration, settings.fast
+        )
+        self._reports = Reports(host, self._pilot, robot.name)
         self._commands = JointPublisher(host.publisher(JointState, topics.COMMANDS), robot.names)
-        host.node.create_subscription(Twist, topics.CMD_VEL, self._on_twist, qos.NEWEST)
+        self._sensors = SensorTopics(host, robot, settings.fast)
+        self._twists = Inbox(host.node, Twist, topics.CMD_VEL, qos.ANYONES_NEWEST)
+        self._now = 0.0
+        self._warned: set[str] = set()
+        self._warn()
+        self._declare(topics.SELECT, AUTO, f"The policy that is to drive, or {AUTO} to choose by rule.")
+        self._declare(topics.SWAP, "", "Set to NAME=FILE to replace that policy.")
+        host.node.add_on_set_parameters_callback(self._on_parameters)
 
-    def listen(self) -> None:
-        """The backend switches torque on once we have subscribed, so this comes last."""
-        self._host.node.create_subscription(JointState, topics.STATES, self._on_state, qos.NEWEST)
+    def run(self) -> None:
+        """The backend switches torque on once we have subscribed to its states."""
+        host = self._host
+        states = Inbox(host.node, JointState, topics.STATES, qos.NEWEST)
+        sys.setswitchinterval(_SWITCH_INTERVAL_S)
+        with host.spinning():
+            while not (host.stopping or self._pilot.finished):
+                if (state := states.take(_WAKE_S)) is not None:
+                    self._answer(state)
+                self._reports.when_due(self._now if self._lockstep else time.time())
 
-    def _on_twist(self, message: Any) -> None:
-        twist = np.array([message.linear.x, message.linear.y, message.angular.z])
-        self._twist = twist if np.isfinite(twist).all() else np.zeros(3)
+    def _answer(self, state: Any) -> None:
+        pilot = self._pilot
+        reading = self._sensors.reading(state, pilot.needs)
+        self._now = now = reading.time
+        if (targets := pilot.answer(reading)) is not None:
+            self._commands.publish(now, targets)
+        if pilot.inferred and pilot.policies:
+            self._reports.step(now, pilot.policies)
+        if (twist := self._twists.take()) is not None:
+            self._velocity.hear(now, (twist.linear.x, twist.linear.y, twist.angular.z))
 
-    def _on_state(self, message: Any) -> None:
-        reading = self._sensors.reading(message, getattr(self._controller, "needs", ()))
-        now = reading.time
-        if self._first is None:
-            self._first = now
-        # In whole periods, so that jitter in the stamps does not reach a policy's phase.
-        t = (
-            round((now - self._first) * self._robot.rate_hz) - self._robot.ramp_periods
-        ) / self._robot.rate_hz
-        if t >= self._duration:
-            self._host.stop()
-        elif t < 0:
-            self._commands.publish(now, self._controller.start_pose)
-        else:
-            self._commands.publish(now, self._controller.step(t, reading, self._twist))
+    def _declare(self, name: str, default: str, description: str) -> None:
+        descriptor = ParameterDescriptor(description=description)
+        self._host.node.declare_parameter(name, default, descriptor, ignore_override=True)
+
+    def _on_parameters(self, parameters: list[Any]) -> Any:
+        actions = {topics.SELECT: self._pilot.select, topics.SWAP: self._pilot.swap}
+        try:
+            for parameter in parameters:
+                if parameter.name in actions:
+                    actions[parameter.name](str(parameter.value))
+        except InputError as error:
+            return SetParametersResult(successful=False, reason=str(error))
+        self._warn()
+        return SetParametersResult(successful=True)
+
+    def _warn(self) -> None:
+        for policy in self._pilot.policies.policies.values() if self._pilot.policies else ():
+            for warning in policy.warnings:
+                if warning not in self._warned:
+                    self._warned.add(warning)
+                    print(f"warning: {warning}", file=sys.stderr)
 
 
 def _run(host: Host) -> None:
     settings = host.settings(PolicySettings)
-    robot = settings.load()
-    node = PolicyNode(host, settings, robot, settings.controller(robot))
+    node = PolicyNode(host, settings, settings.load())
     host.wait_for({topics.COMMANDS: settings.wait_for})
     host.require_sole_publisher(topics.COMMANDS)
-    node.listen()
-    host.spin()
+    node.run()
 
 
 def main() -> int:

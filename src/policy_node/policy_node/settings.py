@@ -4,16 +4,18 @@ from pathlib import Path
 
 from policy_node.controller import Controller
 from policy_node.motions import load_targets, make_motion
-from policy_node.onnx_policy import OnnxPolicy
+from policy_node.policy_set import PolicySet
+from policy_node.velocity import Velocity, read_script
 from servotwin_core.errors import InputError
+from servotwin_core.policy_files import PolicyList, named_files
 from servotwin_core.robot import Positive, Robot
 from servotwin_core.schema import Number
 from servotwin_core.settings import Commas, RobotSettings
 
 
 class PolicySettings(RobotSettings):
-    policy: Path | None = None
-    """An ONNX file."""
+    policy: PolicyList = ()
+    """An ONNX file, or several as NAME=FILE."""
     motion: str | None = None
     """A test motion: chirp, sine, steps or multisine."""
     targets: Path | None = None
@@ -24,6 +26,8 @@ class PolicySettings(RobotSettings):
     """Of the test motion, in Hz."""
     command: Commas[tuple[Number, Number, Number]] = (0.0, 0.0, 0.0)
     """VX,VY,WZ in m/s and rad/s, until cmd_vel says otherwise."""
+    script: Path | None = None
+    """A YAML file of timed velocities, in place of command and cmd_vel."""
     duration: Positive | None = None
     """Seconds after the ramp at which to stop."""
     fast: bool = False
@@ -31,9 +35,13 @@ class PolicySettings(RobotSettings):
     wait_for: Commas[tuple[str, ...]] = ()
     """Nodes that must be subscribed to joint_commands before the first one."""
 
+    def velocity(self, robot: Robot) -> Velocity:
+        script = read_script(self.script) if self.script else None
+        return Velocity(self.command, script, robot.switching.cmd_vel_timeout_s)
+
     def controller(self, robot: Robot) -> Controller:
         if self.policy:
-            return OnnxPolicy(self.policy, robot)
+            return PolicySet({name: Path(file) for name, file in named_files(self.policy).items()}, robot)
         if self.targets:
             return load_targets(self.targets, robot)
         if not self.motion:

@@ -8,18 +8,23 @@ from pathlib import Path
 from typing import Any
 
 from diagnostic_msgs.msg import DiagnosticArray
-from geometry_msgs.msg import Twist
+from geometry_msgs.msg import Twist, TwistStamped
 from sensor_msgs.msg import BatteryState, Imu, JointState
 from std_msgs.msg import String
 
 from replay_compare.recorder import Recorder
 from servotwin_core import topics
 from servotwin_core.ros import qos
-from servotwin_core.ros.host import Host, run_node
+from servotwin_core.ros.host import Host, run_node, waiting
 from servotwin_core.schema import Section
 
 _FLUSH_S = 0.25
 _TOPICS = {
+    # The policy starts once we have subscribed to its commands, so its other topics come first.
+    topics.OBSERVATION: JointState,
+    topics.ACTION: JointState,
+    topics.CMD_VEL_USED: TwistStamped,
+    topics.POLICY_INFO: String,
     topics.COMMANDS: JointState,
     topics.APPLIED: JointState,
     topics.STATES: JointState,
@@ -43,23 +48,33 @@ class RecorderSettings(Section):
     """The folder to record into. It must not exist yet."""
     fast: bool = False
     """File messages under simulated time, so that a lockstep run plays back at its natural speed."""
+    foreign_imu: bool = False
+    """Another node publishes imu, perhaps with best effort."""
 
 
 class RecorderNode:
-    def __init__(self, host: Host, recorder: Recorder, simulated_time: bool) -> None:
-        self._recorder, self._simulated_time = recorder, simulated_time
+    def __init__(self, host: Host, recorder: Recorder, settings: RecorderSettings) -> None:
+        self._recorder, self._simulated_time = recorder, settings.fast
         self._now = 0
+        self._subscriptions: dict[str, Any] = {}
+        foreign = (topics.CMD_VEL, topics.IMU) if settings.foreign_imu else (topics.CMD_VEL,)
         for topic, kind in _TOPICS.items():
-            latched = topic.endswith(topics.RUN_INFO)
+            latched = topic.endswith((topics.RUN_INFO, topics.POLICY_INFO))
+            whole = qos.ANYONES_COMPLETE if topic in foreign else qos.COMPLETE
             name = host.node.resolve_topic_name(topic)
             recorder.expect(name, f"{kind.__module__.split('.')[0]}/msg/{kind.__name__}", latched)
             callback = partial(self._on_message, name, hasattr(kind, "header"))
-            host.node.create_subscription(
-                kind, topic, callback, qos.LATCHED if latched else qos.COMPLETE, raw=True
+            self._subscriptions[name] = host.node.create_subscription(
+                kind, topic, callback, qos.LATCHED_COMPLETE if latched else whole, raw=True
             )
         host.every(_FLUSH_S, recorder.flush)
 
     def _on_message(self, topic: str, stamped: bool, raw: Any) -> None:
+        """The executor takes longer over a message than a lockstep run takes to make one."""
+        for each in (raw, *waiting(self._subscriptions[topic])):
+            self._write(topic, stamped, each)
+
+    def _write(self, topic: str, stamped: bool, raw: Any) -> None:
         if not self._simulated_time:
             self._now = time.time_ns()
         elif stamped:
@@ -71,7 +86,7 @@ class RecorderNode:
 def _run(host: Host) -> None:
     settings = host.settings(RecorderSettings)
     with Recorder(settings.bag) as recorder:
-        RecorderNode(host, recorder, settings.fast)
+        RecorderNode(host, recorder, settings)
         host.spin()
         host.drain(lambda: recorder.count)
     if recorder.has_motion:

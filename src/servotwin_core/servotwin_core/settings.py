@@ -5,6 +5,7 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import BeforeValidator, Field
 
+from servotwin_core.policy_files import PolicyList
 from servotwin_core.robot import Base, Positive, Robot, load_robot
 from servotwin_core.schema import Section
 
@@ -36,8 +37,8 @@ class RobotSettings(Section):
 
 
 class BackendSettings(RobotSettings):
-    policy: Path | None = None
-    """The ONNX file that drives this run, for run_info."""
+    policy: PolicyList = ()
+    """The ONNX files that drive this run, for run_info."""
     motion: str | None = None
     """The test motion that drives this run, for run_info."""
     duration: Positive | None = None

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from servotwin.cli import calibrate, compare, demo, doctor, emulate, monitor, replay, run, stop, sweep
+from servotwin.cli import calibrate, compare, demo, doctor, emulate, monitor, policy, replay, run, stop, sweep
 from servotwin_core import __version__
 from servotwin_core.errors import ServotwinError
 
@@ -15,6 +15,7 @@ for _command in (
     demo.demo,
     run.run,
     stop.stop,
+    policy.policy,
     monitor.monitor,
     compare.compare,
     replay.replay,

@@ -14,7 +14,13 @@ def run(
         Literal["sim", "real", "both"],
         Option(help="MuJoCo, the servo bus, or the bus with a simulated twin."),
     ] = "sim",
-    policy: Annotated[str | None, Option(metavar="FILE", help="An ONNX file, or so101_reach.")] = None,
+    policy: Annotated[
+        list[str] | None,
+        Option(
+            metavar="[NAME=]FILE",
+            help="An ONNX file, or so101_reach. Repeat it as walk=, stand= and recovery= to switch by rule.",
+        ),
+    ] = None,
     motion: Annotated[
         str | None,
         Option(metavar="NAME|LOG", help="chirp, sine, steps, multisine, or a log whose targets to play."),
@@ -26,6 +32,9 @@ def run(
     frequency: Annotated[float | None, Option(metavar="HZ", help="Of a test motion.")] = None,
     command: Annotated[
         str | None, Option(metavar="VX,VY,WZ", help="The velocity asked of the policy.")
+    ] = None,
+    script: Annotated[
+        Path | None, Option(metavar="FILE", help="In place of that, a CSV or YAML file of timed velocities.")
     ] = None,
     port: Annotated[str | None, Option(help="The serial port, or `emulated` to start the emulator.")] = None,
     duration: Annotated[

@@ -12,8 +12,10 @@ from policy_node.motions import MOTIONS, LogMotion, save_targets
 from policy_node.settings import PolicySettings
 from replay_compare import formats
 from replay_compare.output import Output
+from replay_compare.velocity_script import load_script
 from servo_emulator.faults import parse_faults
-from servotwin.builtin import policy_file, robot_file
+from servotwin.builtin import robot_file
+from servotwin.policy_client import located
 from servotwin.stack.options import EMULATED, RunOptions
 from servotwin_core.errors import InputError, unknown
 from servotwin_core.robot import Robot, load_robot
@@ -48,7 +50,7 @@ class _Description:
         self._options, self._scratch = options, scratch
         self._robot_file = robot_file(options.robot)
         self._robot = load_robot(self._robot_file, options.model, options.base)
-        self._policy = policy_file(options.policy) if options.policy else None
+        self._policy = located(options.policy) or None
         self._driven = bool(options.policy or options.motion)
         self._backend = "sim" if options.backend == "sim" else "hardware"
         self._recorder = ("recorder",) if options.record else ()
@@ -69,9 +71,10 @@ class _Description:
         if options.record:
             bag = options.bag or _new_bag(self._robot, options)
             formats.refuse_existing(bag)
-            processes.append(
-                self._node("recorder", "replay_compare.recorder_node", bag=bag, fast=options.fast)
-            )
+            imu = self._robot.imu
+            foreign_imu = bool(imu and imu.device == "topic" and options.backend != "sim")
+            settings = {"bag": bag, "fast": options.fast, "foreign_imu": foreign_imu}
+            processes.append(self._node("recorder", "replay_compare.recorder_node", **settings))
         return processes
 
     def _commander(self) -> Process:
@@ -81,12 +84,20 @@ class _Description:
             "amplitude": options.amplitude,
             "frequency": options.frequency,
             "command": options.command or (0, 0, 0),
+            "script": self._script(),
             "duration": options.duration,
             "fast": options.fast,
             "wait_for": (self._backend, *self._recorder),
         }
-        PolicySettings.model_validate(settings).controller(self._robot)
+        PolicySettings.model_validate(_given(settings)).controller(self._robot)
         return self._node("policy", "policy_node.node", **settings)
+
+    def _script(self) -> Path | None:
+        if not self._options.script:
+            return None
+        checked = self._scratch / "script.json"
+        checked.write_text(load_script(self._options.script).model_dump_json())
+        return checked
 
     def _logged_targets(self) -> Path | None:
         motion = self._options.motion
@@ -159,10 +170,13 @@ class _Description:
         arguments = ["--ros-args"]
         if self._options.namespace:
             arguments += ["-r", f"__ns:=/{self._options.namespace.lstrip('/')}"]
-        for key, value in parameters.items():
-            if value is not None:
-                arguments += ["-p", f"{key}:={_as_yaml(value)}"]
+        for key, value in _given(parameters).items():
+            arguments += ["-p", f"{key}:={_as_yaml(value)}"]
         return Process(name, module, tuple(arguments), reports=name == "compare")
+
+
+def _given(settings: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in settings.items() if value is not None}
 
 
 def _as_yaml(value: Any) -> str:

@@ -6,6 +6,7 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from policy_node.motions import MOTIONS
+from servotwin_core.policy_files import PolicyList
 from servotwin_core.robot import Base, Positive
 from servotwin_core.schema import Number, Section
 from servotwin_core.settings import Commas, Seed
@@ -20,8 +21,8 @@ class RunOptions(Section):
     """A built-in robot's name, or a robot file."""
     backend: Literal["sim", "real", "both"] = "sim"
     """sim: MuJoCo. real: the servo bus. both: the bus, a simulated twin and their comparison."""
-    policy: str | None = None
-    """An ONNX file, or a built-in policy's name."""
+    policy: PolicyList = ()
+    """An ONNX file or a built-in policy's name; or several, as walk=FILE,stand=FILE,recovery=FILE."""
     motion: str | None = None
     """In place of a policy: chirp, sine, steps, multisine, or a log whose targets to play."""
     amplitude: Positive | None = None
@@ -30,6 +31,8 @@ class RunOptions(Section):
     """Of a test motion, in Hz."""
     command: Commas[tuple[Number, Number, Number]] | None = None
     """VX,VY,WZ for the policy, in m/s and rad/s."""
+    script: _Path | None = None
+    """In place of that, a CSV or YAML file of timed velocities."""
     port: str | None = None
     """The servo bus's serial port, or `emulated` to start the emulator."""
     duration: Positive | None = None
@@ -68,6 +71,8 @@ class RunOptions(Section):
         shaped = self.amplitude or self.frequency
         conflicts = {
             "give a policy or a motion, not both": self.policy and self.motion,
+            "give a command or a script, not both": self.command and self.script,
+            "script needs a policy to follow it": self.script and not self.policy,
             "fast needs the sim backend: servos keep real time": self.fast and self.backend != "sim",
             "fast needs a policy or a motion to step with": self.fast and not (self.policy or self.motion),
             "port needs the real or both backend": self.port and self.backend == "sim",

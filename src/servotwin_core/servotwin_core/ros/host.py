@@ -8,6 +8,8 @@ import socket
 import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import rclpy
@@ -33,7 +35,7 @@ _PEER_TIMEOUT_S = 120.0
 
 
 class Host:
-    """One ROS node and its executor, on one thread."""
+    """One ROS node and its executor."""
 
     def __init__(self, node: Any) -> None:
         self.node = node
@@ -91,6 +93,19 @@ class Host:
         """Run callbacks until `stop`, SIGINT or SIGTERM."""
         while not self.stopping:
             self._executor.spin_once()
+
+    @contextmanager
+    def spinning(self) -> Iterator[None]:
+        """`spin` on another thread for the length of the block. If either ends, the host stops."""
+        with ThreadPoolExecutor(1) as pool:
+            spinner = pool.submit(self.spin)
+            spinner.add_done_callback(self.stop)
+            try:
+                yield
+            finally:
+                self.stop()
+                self._executor.wake()
+            spinner.result()
 
     def drain(self, received: Callable[[], int], quiet_s: float = 0.3, limit_s: float = 3.0) -> None:
         """After `spin`, take the messages still under way: until the count `received` stops rising."""

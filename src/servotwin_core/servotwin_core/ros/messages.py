@@ -30,9 +30,10 @@ def floats(values: Any) -> Floats:
 class JointPublisher:
     """Publishes JointState for a fixed list of joints, reusing one message."""
 
-    def __init__(self, publisher: Any, names: Sequence[str]) -> None:
+    def __init__(self, publisher: Any, names: Sequence[str], frame_id: str = "") -> None:
         self._publisher = publisher
         self._message = JointState(name=list(names))
+        self._message.header.frame_id = frame_id
 
     def publish(self, seconds: float, position: Floats, velocity: Floats | None = None) -> None:
         set_stamp(self._message.header.stamp, seconds)

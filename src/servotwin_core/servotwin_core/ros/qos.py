@@ -17,3 +17,6 @@ RECENT = QoSProfile(depth=64)
 """For a reader that takes all that is waiting, and acts once."""
 
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+
+LATCHED_COMPLETE = QoSProfile(depth=2000, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+"""For a reader that wants each change of a latched topic."""

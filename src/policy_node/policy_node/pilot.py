@@ -1,0 +1,186 @@
+"""What the policy node answers to each state, and what it says about that. See docs/switching.md."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from policy_node._sensor_watch import CONTACTS, ORIENTATION, SensorWatch, parts_read_by
+from policy_node.controller import Controller
+from policy_node.policy_set import PolicySet
+from policy_node.velocity import Velocity
+from servotwin_core.backend import Level, Reading, Status
+from servotwin_core.errors import InputError, ServotwinError
+from servotwin_core.policy_files import UNNAMED, named_files
+from servotwin_core.robot import Robot
+from servotwin_core.units import Floats
+
+NAME = "policy"
+"""Of its row in `diagnostics`."""
+_INFO_FORMAT_VERSION = 1
+_FIRST_SAMPLE_S = 10.0
+"""How long a sensor may take to come up. Until then nothing is asked of the robot."""
+_LASTING_S = 1.0
+"""As for the driver's own sensors."""
+_NOTICE_S = 5.0
+"""How long a refusal or a bad output stays in the message."""
+
+
+class Pilot:
+    """Asks for the start pose while the safety gate ramps, then runs the controller while its sensors work.
+
+    One other thread may call `select` and `swap`.
+    """
+
+    def __init__(
+        self,
+        robot: Robot,
+        controller: Controller,
+        velocity: Velocity,
+        duration: float | None = None,
+        lockstep: bool = False,
+    ) -> None:
+        self._robot, self._controller, self._velocity, self._lockstep = robot, controller, velocity, lockstep
+        self._duration = min(duration or math.inf, controller.duration or math.inf)
+        self._watch = SensorWatch(robot.switching.sensor_timeout_s)
+        self.policies = controller if isinstance(controller, PolicySet) else None
+        self.needs: frozenset[str] = frozenset()
+        """What to put in a `Reading` besides the joints."""
+        self._parts: set[str] = set()
+        self._note_needs()
+        self.finished = False
+        self.inferred = False
+        """Whether a network made the last answer."""
+        self._first: float | None = None
+        self._now, self._t = 0.0, -math.inf
+        self._targets = controller.start_pose
+        self._lack: str | None = None
+        self._blind_periods = 0
+        self._notice = (-math.inf, "")
+
+    def answer(self, reading: Reading) -> Floats | None:
+        """The targets to ask for, if any. Raises `ServotwinError` when a sensor stays away."""
+        self._now, self.inferred = reading.time, False
+        self._check_sensors(reading)
+        if self._first is None:
+            if self._lack:
+                return None
+            self._first = reading.time
+        # In whole periods, so that jitter in the stamps does not reach a policy's phase.
+        rate = self._robot.rate_hz
+        self._t = t = (round((reading.time - self._first) * rate) - self._robot.ramp_periods) / rate
+        if t >= self._duration:
+            self.finished = True
+            return None
+        if t >= 0 and not self._lack:
+            self._step(t, reading)
+        return self._targets
+
+    def select(self, name: str) -> None:
+        try:
+            self._set().select(name.strip().lower())
+        except InputError as error:
+            self._tell(f"refused: {error}")
+            raise
+
+    def swap(self, text: str) -> None:
+        """Replace one policy, given as `[NAME=]FILE`. If this raises `InputError`, nothing has changed."""
+        try:
+            self._swap(text)
+        except InputError as error:
+            self._tell(f"refused: {error}")
+            raise
+
+    def status(self) -> Status:
+        level, message = self._condition()
+        if self._now - self._notice[0] < _NOTICE_S:
+            level, message = Level.WARN, f"{message}; {self._notice[1]}"
+        if not (policies := self.policies):
+            return Status(NAME, level, message, {"name": "motion", "file": "", "sha256": "", "twist": ""})
+        values = {
+            "name": policies.name,
+            "file": str(policies.active.path),
+            "sha256": policies.active.sha256,
+            "twist": ",".join(f"{each:g}" for each in (policies.twist if self.inferred else np.zeros(3))),
+            "twist_source": self._velocity.source,
+            "selected": policies.selected,
+        }
+        return Status(NAME, level, message, values)
+
+    def info(self) -> dict[str, Any]:
+        """`policy_info`, as JSON values."""
+        policies = self._set()
+        loaded = policies.policies.items()
+        return {
+            "format_version": _INFO_FORMAT_VERSION,
+            "time": self._now,
+            "selected": policies.selected,
+            "driving": {"name": policies.name, "sha256": policies.active.sha256},
+            "policies": {name: {"file": str(each.path), "sha256": each.sha256} for name, each in loaded},
+        }
+
+    def _step(self, t: float, reading: Reading) -> None:
+        self._targets = self._controller.step(t, reading, self._velocity.at(t, reading.time))
+        if policies := self.policies:
+            self.inferred = not policies.holding
+            if self.inferred and (cause := policies.active.rejected):
+                self._tell(f"{policies.name} held the pose: {cause}")
+
+    def _check_sensors(self, reading: Reading) -> None:
+        self._watch.note(reading)
+        self._lack = self._watch.lack(self._parts)
+        self._blind_periods = self._blind_periods + 1 if self._lack else 0
+        blind_s = self._blind_periods * self._robot.period
+        if self._first is not None and blind_s > _LASTING_S:
+            raise ServotwinError(f"stopped, since for {_LASTING_S:g} s {self._lack}")
+        # In lockstep no other state comes until this one is answered.
+        if self._first is None and blind_s > (0 if self._lockstep else _FIRST_SAMPLE_S):
+            raise ServotwinError(
+                f"did not start, since {self._lack}. Check `imu` and `feet` in {self._robot.source}; "
+                "a node of yours must publish in this run's namespace and ROS_DOMAIN_ID"
+            )
+
+    def _swap(self, text: str) -> None:
+        policies = self._set()
+        (name, file), *more = named_files([text]).items()
+        if more:
+            raise InputError("swap one file at a time")
+        if name == UNNAMED and len(policies.policies) == 1:
+            name = policies.name
+        policy = policies.load(name, Path(file).expanduser().absolute())
+        # Contacts are read only for a policy that has them, and the backend vouches for those.
+        if self._first is not None and (lack := self._watch.lack(parts_read_by(policy) - {CONTACTS})):
+            raise InputError(f"{policy.path}: it cannot run, since {lack}")
+        self.needs |= policy.needs
+        policies.replace(name, policy)
+        self._note_needs()
+
+    def _note_needs(self) -> None:
+        if policies := self.policies:
+            loaded = policies.policies.values()
+            # The IMU is always read, so that a fall is reported.
+            self.needs = frozenset({"imu"}).union(*(each.needs for each in loaded))
+            acts_on_falls = policies.recovers or self._robot.switching.on_fall == "hold"
+            self._parts = set.union({ORIENTATION} if acts_on_falls else set(), *map(parts_read_by, loaded))
+
+    def _set(self) -> PolicySet:
+        if self.policies is None:
+            raise InputError("this run plays a motion; it has no policies")
+        return self.policies
+
+    def _tell(self, notice: str) -> None:
+        self._notice = self._now, notice
+
+    def _condition(self) -> tuple[Level, str]:
+        if self._lack:
+            return Level.WARN, f"{'waiting' if self._first is None else 'holding'}: {self._lack}"
+        if self._first is None:
+            return Level.OK, "waiting for the first state"
+        if self._t < 0:
+            return Level.OK, "going to the start pose"
+        if self.policies and self.policies.fallen:
+            return Level.WARN, f"{'holding' if self.policies.holding else 'driving'}: the robot has fallen"
+        if self._velocity.timed_out:
+            return Level.WARN, "driving: cmd_vel stopped, so the velocity is zero"
+        return Level.OK, "driving"

@@ -1,0 +1,84 @@
+"""Several networks as one controller. See docs/switching.md."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+
+from policy_node._rules import Rules
+from policy_node.onnx_policy import OnnxPolicy
+from servotwin_core.backend import Reading
+from servotwin_core.errors import InputError, unknown
+from servotwin_core.policy_files import AUTO, RECOVERY, STAND, usual_name
+from servotwin_core.robot import Robot
+from servotwin_core.units import Floats
+
+
+class PolicySet:
+    """One other thread may call `select`, `load` and `replace`. They take effect at the next step."""
+
+    duration: float | None = None
+
+    def __init__(self, files: Mapping[str, Path], robot: Robot) -> None:
+        self._robot, self._rules = robot, Rules(robot)
+        self._usual = usual_name(files)
+        self.recovers = RECOVERY in files and len(files) > 1
+        """Whether a fall brings on `recovery`."""
+        if robot.imu is None and (self.recovers or robot.switching.on_fall == "hold"):
+            asker = f"the policy `{RECOVERY}`" if self.recovers else "switching.on_fall"
+            raise InputError(f"{asker} needs an `imu` in {robot.source}, to tell that the robot has fallen")
+        self.policies = {name: OnnxPolicy(path, robot) for name, path in files.items()}
+        """Replaced as a whole, never changed."""
+        self.selected = AUTO
+        self.name = self._usual
+        self.active = self.policies[self.name]
+        """The policy of the last step, and `name` is its name."""
+        self.start_pose = self.active.start_pose
+        self.twist = np.zeros(3)
+        """What the last step's policy was asked for."""
+        self.holding = False
+        """Whether the last step ran no policy, since the robot has fallen."""
+        self._targets: Floats | None = None
+
+    @property
+    def fallen(self) -> bool:
+        return self._rules.fallen
+
+    def select(self, name: str) -> None:
+        """Let one policy drive whatever the rules say, or with `auto` follow them again."""
+        if name not in (choices := (*self.policies, AUTO)):
+            raise InputError(unknown("policy", name, choices))
+        self.selected = name
+
+    def load(self, name: str, path: Path) -> OnnxPolicy:
+        """A policy that can `replace` the one called `name`. Slow, and changes nothing."""
+        if name not in self.policies:
+            raise InputError(f"say which to replace, as NAME=FILE: {unknown('policy', name, self.policies)}")
+        return OnnxPolicy(path, self._robot)
+
+    def replace(self, name: str, policy: OnnxPolicy) -> None:
+        self.policies = {**self.policies, name: policy}
+
+    def step(self, t: float, reading: Reading, twist: Floats) -> Floats:
+        self._rules.update(t, reading.imu, twist)
+        name, was_holding = self._choose(), self.holding
+        self.holding = name is None
+        self.twist = np.zeros(3) if name is None or (name == RECOVERY and self.recovers) else twist
+        if name is None:
+            return (self.start_pose if self._targets is None else self._targets).copy()
+        if (policy := self.policies[name]) is not self.active and self._targets is not None:
+            policy.take_over(self.active)
+        elif was_holding:
+            policy.reset()
+        self.name, self.active = name, policy
+        self._targets = policy.step(t, reading, self.twist)
+        return self._targets.copy()
+
+    def _choose(self) -> str | None:
+        if (selected := self.selected) != AUTO:
+            return selected
+        if self.fallen and self.recovers:
+            return RECOVERY
+        if self.fallen and self._robot.switching.on_fall == "hold":
+            return None
+        return STAND if self._rules.still and STAND in self.policies else self._usual

@@ -1,0 +1,75 @@
+"""Lists, selects and swaps the policies of a run that is going on."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from servotwin.builtin import policy_file
+from servotwin.client import call, connected
+from servotwin_core import topics
+from servotwin_core.errors import InputError, ServotwinError
+from servotwin_core.policy_files import AUTO, UNNAMED, named_files
+
+_PATIENCE_S = 10.0
+_LOADING_S = 60.0
+_SHORT_HASH = 12
+
+
+def located(items: Sequence[str]) -> list[str]:
+    """`--policy` as `NAME=FILE` items that mean the same from any folder."""
+    return [f"{name}={policy_file(file)}" for name, file in named_files(items).items()]
+
+
+def select(name: str, namespace: str | None) -> str:
+    _set(topics.SELECT, name, namespace)
+    return "choosing by rule" if name.lower() == AUTO else f"selected {name}"
+
+
+def swap(item: str, namespace: str | None) -> str:
+    first, *more = located([item])
+    if more:
+        raise InputError("swap one file at a time")
+    _set(topics.SWAP, first, namespace)
+    return f"loaded {first.removeprefix(f'{UNNAMED}=')}"
+
+
+def listing(namespace: str | None) -> str:
+    """A line for each policy, with a star at the one that drives."""
+    info = _info(namespace)
+    width = max(map(len, info["policies"]))
+    lines = [
+        f"{'*' if name == info['driving']['name'] else ' '} {name:{width}}  "
+        f"{each['sha256'][:_SHORT_HASH]}  {each['file']}"
+        for name, each in info["policies"].items()
+    ]
+    return "\n".join([*lines, f"selected: {info['selected']}"])
+
+
+def _set(name: str, value: str, namespace: str | None) -> None:
+    with connected("servotwin", namespace) as node:
+        from rcl_interfaces.srv import SetParameters
+        from rclpy.parameter import Parameter
+
+        request = SetParameters.Request(parameters=[Parameter(name, value=value).to_parameter_msg()])
+        if not node.create_client(SetParameters, topics.POLICY_PARAMETERS).wait_for_service(_PATIENCE_S):
+            raise _no_run()
+        (result,) = call(node, SetParameters, topics.POLICY_PARAMETERS, request, _LOADING_S).results
+    if not result.successful:
+        raise InputError(f"{result.reason}\nThe run goes on as it was.")
+
+
+def _info(namespace: str | None) -> Any:
+    with connected("servotwin", namespace) as node:
+        from std_msgs.msg import String
+
+        from servotwin_core.ros import qos
+        from servotwin_core.ros.inbox import Inbox
+
+        message = Inbox(node, String, topics.POLICY_INFO, qos.LATCHED).take(_PATIENCE_S)
+    if message is None:
+        raise _no_run()
+    return json.loads(message.data)
+
+
+def _no_run() -> ServotwinError:
+    return ServotwinError("no policy answers. Is one running, with this namespace and ROS_DOMAIN_ID?")
