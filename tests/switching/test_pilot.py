@@ -1,0 +1,181 @@
+import hashlib
+import math
+
+import numpy as np
+import pytest
+from scipy.spatial.transform import Rotation
+
+from policy_node.pilot import Pilot
+from policy_node.policy_set import PolicySet
+from policy_node.velocity import Script, Velocity
+from servotwin_core.backend import ImuSample, Level, Reading
+from servotwin_core.errors import InputError, ServotwinError
+
+WALK, STAND, RECOVERY, NEW = 1, 2, 3, 4
+RAMP = 5
+MOUNTING = Rotation.from_quat([0.5, -0.5, -0.5, 0.5], scalar_first=True)
+
+
+def tilted(degrees):
+    trunk = Rotation.from_euler("ZY", [70, degrees], degrees=True)
+    return ImuSample((trunk * MOUNTING).as_quat(scalar_first=True), np.zeros(3), np.full(3, np.nan))
+
+
+UPRIGHT = tilted(0)
+
+
+class Run:
+    def __init__(self, robot, files, command=(0.25, 0, 0), script=None, **options):
+        self.velocity = Velocity(command, script, robot.switching.cmd_vel_timeout_s)
+        self.pilot = Pilot(robot, PolicySet(files, robot), self.velocity, **options)
+        self.now = 1000.0
+
+    def answers(self, periods=1, imu=UPRIGHT):
+        answers = []
+        for _ in range(periods):
+            self.now += 0.02
+            targets = self.pilot.answer(Reading(self.now, np.zeros(2), np.zeros(2), 12.0, imu))
+            answers.append(None if targets is None else targets.tolist())
+        return answers
+
+    def marks(self, periods=1, imu=UPRIGHT):
+        return [mark for mark, _ in self.answers(periods, imu)]
+
+    def started(self):
+        assert self.answers(RAMP) == [[0, 0]] * RAMP
+        return self
+
+    def ask(self, *twist):
+        self.velocity.hear(self.now, twist)
+
+    @property
+    def message(self):
+        return self.pilot.status().message
+
+
+@pytest.fixture
+def three(network):
+    return {"recovery": network(RECOVERY), "stand": network(STAND), "walk": network(WALK)}
+
+
+@pytest.fixture
+def one(network):
+    return {"main": network(WALK)}
+
+
+def test_stand_drives_while_the_robot_is_asked_to_keep_still(robot, three):
+    run = Run(robot("{standing_s: 0.1}"), three, command=(0, 0, 0)).started()
+    assert run.marks(2) == [STAND] * 2
+    run.ask(0, 0, 0.06)
+    assert run.marks(2) == [WALK] * 2
+    run.ask(0.03, 0, 0.03)
+    assert run.marks(7) == [WALK] * 5 + [STAND] * 2
+
+
+def test_recovery_drives_from_a_lasting_fall_until_the_robot_has_stayed_upright(robot, three):
+    run = Run(robot(), three).started()
+    assert run.marks(20, tilted(59)) + run.marks(10, tilted(61)) + run.marks(1) == [WALK] * 31
+    assert run.answers(11, tilted(-61)) == [[WALK, 0.25]] * 10 + [[RECOVERY, 0]]
+    assert "fallen" in run.message
+    assert run.marks(40, tilted(27)) == [RECOVERY] * 40
+    assert run.marks(26, tilted(25)) == [RECOVERY] * 25 + [WALK]
+
+
+@pytest.mark.parametrize(("on_fall", "vx"), [("hold", 0.25), ("continue", 0.5)])
+def test_without_recovery_a_fall_is_reported_and_the_robot_file_says_whether_to_hold(robot, one, on_fall, vx):
+    run = Run(robot(f"{{on_fall: {on_fall}}}"), one).started()
+    run.answers(11, tilted(90))
+    run.ask(0.5, 0, 0)
+    assert run.answers(1, tilted(90)) == [[WALK, vx]]
+    assert "fallen" in run.message
+
+
+def test_a_selected_policy_overrules_the_rules_until_auto(robot, three):
+    run = Run(robot(), three).started()
+    run.pilot.select("Stand")
+    assert run.marks(20, tilted(90)) == [STAND] * 20
+    with pytest.raises(InputError, match="did you mean 'walk'"):
+        run.pilot.select("wlak")
+    run.pilot.select("auto")
+    assert run.marks(1, tilted(90)) == [RECOVERY]
+
+
+def test_a_swapped_in_policy_sees_the_last_action_of_the_one_before(robot, one, network):
+    run = Run(robot(), one).started()
+    run.answers()
+    run.pilot.swap(str(new := network(NEW, echo=3)))
+    assert run.answers(2) == [[NEW, WALK], [NEW, NEW]]
+    values = run.pilot.status().values
+    assert (values["file"], values["sha256"]) == (str(new), hashlib.sha256(new.read_bytes()).hexdigest())
+
+
+def test_a_swap_that_cannot_work_is_refused_with_the_reason_and_the_old_policy_stays(robot, three, network):
+    run = Run(robot(), three).started()
+    refusals = {
+        f"walk={network(NEW, width=9)}": "takes 9 inputs",
+        f"walk={network(NEW, 'command,accelerometer', width=6)}": "gives no acceleration",
+        f"walk={__file__}": "not an ONNX model",
+        "walk=gone.onnx": "No such file",
+        f"run={network(NEW)}": "unknown policy 'run'",
+        f"{network(NEW)}": "say which",
+    }
+    for text, reason in refusals.items():
+        with pytest.raises(InputError, match=reason):
+            run.pilot.swap(text)
+        assert run.marks() == [WALK]
+        assert reason in run.message
+
+
+def test_cmd_vel_has_a_deadman_and_a_fixed_command_has_none(robot, one):
+    run = Run(robot("{cmd_vel_timeout_s: 0.11}"), one).started()
+    assert run.answers(100) == [[WALK, 0.25]] * 100
+    run.ask(0.5, 0, 0)
+    assert run.answers(7) == [[WALK, 0.5]] * 5 + [[WALK, 0]] * 2
+    assert "cmd_vel stopped" in run.message
+    run.ask(0.5, math.nan, 0)
+    assert run.answers() == [[WALK, 0]]
+
+
+def test_a_script_counts_from_the_end_of_the_ramp_and_ignores_cmd_vel(robot, one):
+    script = Script(steps=[{"time": 0.02, "vx": 0.5}, {"time": 0.06, "vx": -0.25}])
+    run = Run(robot(), one, script=script, duration=0.1).started()
+    run.ask(2, 0, 0)
+    assert run.answers(6) == [[WALK, vx] for vx in (0, 0.5, 0.5, -0.25, -0.25)] + [None]
+    assert run.pilot.finished
+
+
+def test_nothing_is_asked_of_the_robot_until_its_imu_is_heard(robot, one):
+    run = Run(robot(), one)
+    assert run.answers(100, imu=None) == [None] * 100
+    assert run.message == "waiting: `imu` gives no orientation"
+    assert run.started().marks() == [WALK]
+
+
+@pytest.mark.parametrize(("lockstep", "periods"), [(False, 501), (True, 1)])
+def test_an_imu_that_never_gives_what_the_policy_reads_ends_the_run(robot, one, lockstep, periods):
+    gyro_only = ImuSample(np.full(4, np.nan), np.zeros(3), np.zeros(3))
+    with pytest.raises(ServotwinError, match="did not start, since `imu` gives no orientation"):
+        Run(robot(), one, lockstep=lockstep).answers(periods, gyro_only)
+
+
+def test_a_stale_imu_holds_the_pose_and_after_a_second_ends_the_run(robot, one):
+    run = Run(robot("{sensor_timeout_s: 0.05, cmd_vel_timeout_s: 9}"), one).started()
+    assert run.answers(3, imu=None) == [[WALK, 0.25]] * 3
+    run.ask(0.5, 0, 0)
+    assert run.answers(10, imu=None) == [[WALK, 0.25]] * 10
+    assert (run.pilot.status().level, run.message) == (Level.WARN, "holding: `imu` gives no orientation")
+    assert run.answers() == [[WALK, 0.5]]
+    with pytest.raises(ServotwinError, match="for 1 s `imu` gives no orientation"):
+        run.answers(53, imu=None)
+
+
+def test_a_policy_that_reads_no_imu_runs_without_one(robot, network):
+    run = Run(robot(), {"main": network(WALK, "command", width=3)})
+    assert run.marks(100, imu=None)[-1] == WALK
+
+
+def test_rules_that_could_never_work_are_refused(robot, three):
+    with pytest.raises(InputError, match="`recovery` needs an `imu`"):
+        PolicySet(three, robot(imu="null"))
+    with pytest.raises(InputError, match="in radians"):
+        robot("{fallen_tilt: 60}")
