@@ -25,18 +25,18 @@ defaults:
 joints:
   head: {id: 51, limits: [-1.57, 1.57]}
   right_shoulder_pitch: {id: 41, sign: -1, limits: [-3.1, 3.1]}
-  right_shoulder_roll: {id: 42, sign: -1, limits: [-3.1, 1.0], home: -0.175}
+  right_shoulder_roll: {id: 42, sign: -1, limits: [-3.1, 0.34], home: -0.175}
   right_elbow: {id: 43, sign: -1, limits: [-2.181, 2.181], home: -0.349}
-  right_hip_yaw: {id: 21, sign: -1, limits: [-3.1, 1.047]}
+  right_hip_yaw: {id: 21, sign: -1, limits: [-3.1, 3.1]}
   right_hip_roll: {id: 22, limits: [-3.1, 3.1], home: -0.087}
   right_hip_pitch: {id: 23, limits: [-3.1, 3.1], home: -0.175}
   right_knee: {id: 24, sign: -1, limits: [-3.1, 3.1]}
   right_ankle_pitch: {id: 25, sign: -1, limits: [-3.1, 3.1]}
   right_ankle_roll: {id: 26, sign: -1, limits: [-3.1, 3.1], home: 0.087}
   left_shoulder_pitch: {id: 31, limits: [-3.1, 3.1]}
-  left_shoulder_roll: {id: 32, sign: -1, limits: [-1.0, 3.1], home: 0.175}
+  left_shoulder_roll: {id: 32, sign: -1, limits: [-0.34, 3.1], home: 0.175}
   left_elbow: {id: 33, limits: [-2.181, 2.181], home: -0.349}
-  left_hip_yaw: {id: 11, sign: -1, limits: [-1.047, 3.1]}
+  left_hip_yaw: {id: 11, sign: -1, limits: [-3.1, 3.1]}
   left_hip_roll: {id: 12, limits: [-3.1, 3.1], home: 0.087}
   left_hip_pitch: {id: 13, sign: -1, limits: [-3.1, 3.1], home: -0.175}
   left_knee: {id: 14, limits: [-3.1, 3.1]}

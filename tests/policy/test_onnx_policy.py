@@ -117,8 +117,9 @@ def test_a_non_finite_output_repeats_the_targets_and_is_forgotten(load):
     policy = load((6, 4), op="Sqrt")
     good = step(policy, twist=(16, 0, 0))
     assert step(policy, twist=(-1, 0, 0)).tolist() == good.tolist()
+    assert policy.rejected == "the network's output is not finite"
     assert actions(policy, twist=(1, 0, 0)) == pytest.approx([1, 2])
-    assert policy.rejected == 1
+    assert policy.rejected is None
 
 
 def test_neutral_term_settings_in_newer_mjlab_files_are_accepted(load):
@@ -150,7 +151,18 @@ def test_neutral_term_settings_in_newer_mjlab_files_are_accepted(load):
         ({"joint_names": "c,knee"}, "joint_names: unknown joint 'knee'; choose from: a, b, c"),
         ({"joint_names": "a,first"}, "a is listed twice"),
         ({"joint_names": "c,knee", "policy": "{joints: [c, a]}"}, "joint_names lacks a"),
-        ({"observation_terms_scale": "1.000,0.050,1.000,1.000"}, "observation_terms_scale is"),
+        ({"observation_terms_scale": "1,1,1"}, "3 observation_terms_scale for 4 observation_names"),
+        ({"observation_terms_scale": "1,1;2;3,1,1"}, "joint_vel has 2 numbers, but its `scale` has 3"),
+        ({"observation_terms_scale": "1,nan,1,1"}, "observation_terms_scale: scale.0: .*finite"),
+        ({"observation_terms_clip": "0;1,1;0,0;1,0;1"}, "observation_terms_clip: clip: write the lower end"),
+        ({"observation_terms_history_length": "0,2.5,0,0"}, "history_length: history: .*integer"),
+        ({"observation_terms_history_length": "0,1e9,0,0"}, "history_length: history: .*1000"),
+        (
+            {"observation_history_lengths": "1,2,1,1", "observation_terms_flatten_history_dim": "1,0,1,1"},
+            "not flattened",
+        ),
+        ({"observation_names": "base_ang_vel"}, "term gyro, but .* has no `imu`"),
+        ({"observation_names": "foot_contact"}, "term contacts, but .* has no `feet`"),
     ],
 )
 def test_a_network_that_does_not_fit_is_refused_at_load(load, arguments, message):
@@ -168,6 +180,15 @@ def test_a_network_that_does_not_fit_is_refused_at_load(load, arguments, message
         ("{default_pose: {d: 0}}", "default_pose: unknown joint 'd'"),
         ("{default_pose: {a: 45}}", "default_pose: a: 45 is more than a turn"),
         ("{action: {scale: []}}", "action.scale: "),
+        ("{action: {low_pass: 0}}", "action.low_pass.*greater than 0"),
+        ("{action: {low_pass: [0.5, 0.5]}}", "action.low_pass: expected one number, or numbers by joint"),
+        ("{action: {rate_limit: {d: 1}}}", "action.rate_limit: unknown joint 'd'"),
+        ("{action: {clip: -1}}", "action.clip: write the lower end first"),
+        ("{action: {clip: [.nan, 1]}}", "action.clip: write the lower end first"),
+        ("{observation: [{term: joint_vel, delay: 1}]}", "observation.0: .*did you mean 'delay_steps'"),
+        ("{observation: [{term: joint_vel, delay_steps: 0.02}]}", "observation.0.delay_steps: .*integer"),
+        ("{observation: [{term: joint_vel, frame: trunk}]}", "observation.0: `frame` belongs to gyro"),
+        ("{observation: [{term: joint_vel, joints: [d]}]}", "observation: joint_vel: unknown joint 'd'"),
     ],
 )
 def test_a_mistake_in_the_robot_file_is_reported_with_its_key(load, policy, message):

@@ -114,7 +114,8 @@ def _roles(path: Path, session: Any) -> tuple[Any, Any, list[Any]]:
     if len(sources) != 1 or len(results) != 1:
         raise InputError(
             f"{path}: a policy needs one input and one output (or one named `actions`), besides pairs of "
-            f"recurrent state such as h_in and h_out; this takes {_describe(inputs)} and gives {_describe(outputs)}"
+            f"recurrent state such as h_in and h_out; "
+            f"this takes {_describe(inputs)} and gives {_describe(outputs)}"
         )
     if others := [each for each in (*inputs, *results) if each.type != "tensor(float)"]:
         raise InputError(f"{path}: inputs and outputs must be float32, unlike {_describe(others)}")

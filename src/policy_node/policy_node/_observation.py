@@ -1,4 +1,4 @@
-"""The network's input. The terms are laid out once as tables, so a step costs the same however many there are."""
+"""The network's input. The terms are laid out once as tables, so a step does not loop over them."""
 
 import math
 from typing import NamedTuple

@@ -2,11 +2,11 @@
 
 import math
 from collections.abc import Sequence
+from itertools import accumulate
 
 import numpy as np
 
 from policy_node._contract import Contract
-from policy_node._terms import IMU_TERMS
 from servotwin_core import rotation
 from servotwin_core.backend import ImuSample, Reading
 from servotwin_core.policy_spec import TermSpec
@@ -47,22 +47,23 @@ class Signals:
         own = {"actions": np.zeros(joints), "targets": contract.default_pose, "zero": np.zeros(1)}
         at_rest = measured | turned | own
         self._at_rest = np.concatenate(list(at_rest.values()))
-        ends = np.cumsum([0, *map(len, at_rest.values())]).tolist()
+        ends = [0, *accumulate(map(len, at_rest.values()))]
         self._starts = dict(zip(at_rest, ends, strict=False))
 
         self.rows = np.empty((max(term.delay_steps + (term.history or 1) for term in terms), ends[-1]))
         now, self._own = self.rows[0], self._starts["actions"]
-        self.action, self.targets = now[self._own : -1].reshape(2, joints)
-        """The last output, unscaled, and the last targets, both for all of the robot's joints."""
+        self.action: Floats = now[self._own : self._own + joints]
+        """The last output, unscaled. Like `targets`, it covers all of the robot's joints."""
+        self.targets: Floats = now[self._own + joints : -1]
         self._measured = now[: ends[len(measured)]]
         self._fresh = np.empty_like(self._measured)
         self._finite = np.empty(len(self._fresh), bool)
         self._trunk = now[len(self._measured) : self._own].reshape(-1, 3)
         self._sensor = now[ends[3] : ends[3] + self._trunk.size].reshape(-1, 3)
         self._watched = {
-            name.split()[-1]: self._finite[start : start + len(values)]
+            name.removeprefix("sensor "): self._finite[self._starts[name] :][: len(values)]
             for name, values in measured.items()
-            if name.split()[-1] in {*IMU_TERMS, "contacts"} and (start := self._starts[name])
+            if name.startswith(("sensor", "contacts"))
         }
         self.reset()
 

@@ -73,8 +73,9 @@ def _frame(term: TermSpec, robot: Robot, metadata: Metadata, warnings: list[str]
         return robot.policy.imu_frame or "trunk"
     if robot.imu and differ(abs(robot.imu.mounting[0]), 1):
         warnings.append(
-            f"{metadata.path}: metadata does not say which axes the {term.term} has, so the sensor's are used, "
-            f"as mjlab uses the IMU site's. Set policy.imu_frame to sensor or trunk in {robot.source}"
+            f"{metadata.path}: metadata does not say which axes the {term.term} has, so the sensor's are "
+            "used, as mjlab uses the IMU site's. "
+            f"Set policy.imu_frame to sensor or trunk in {robot.source}"
         )
     return "sensor"
 

@@ -87,7 +87,7 @@ def _by_joint(value: Any) -> Any:
 _Positive = Annotated[Number, Field(gt=0)]
 _Share = Annotated[Number, Field(gt=0, le=1)]
 _Numbers = Annotated[tuple[Number, ...], Field(min_length=1), BeforeValidator(_listed)]
-_End = Annotated[float, Field(allow_inf_nan=True, ge=float("-inf")), BeforeValidator(not_a_switch)]
+_End = Annotated[float, Field(allow_inf_nan=True), BeforeValidator(not_a_switch)]
 _Clip = Annotated[tuple[_End, _End], BeforeValidator(_around_zero), AfterValidator(_rising)]
 _Names = Annotated[tuple[str, ...], Field(min_length=1)]
 
