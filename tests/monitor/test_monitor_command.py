@@ -39,6 +39,7 @@ def test_it_follows_a_run_from_before_its_start_until_after_its_end(tmp_path):
         assert (watching.wait(PATIENCE_S), watching.stderr.read()) == (0, "")
     assert (live["format_version"], live["robot"], live["backend"]) == (1, "so101", "emulated")
     assert live["policy"]["sha256"] == sha256(ROOT / "config/policies/so101_reach.onnx")
+    assert live["policy"]["name"] == "main"
     assert 0 < live["loop"]["rate_hz"] < 55
     assert len(live["joints"]) == 6
     for joint in live["joints"].values():

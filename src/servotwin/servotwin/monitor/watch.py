@@ -30,6 +30,13 @@ class Watch:
         self._robot: Robot | None = None
         self._forget()
 
+    def _forget(self) -> None:
+        self._asked = Asked()
+        self._applied: Angles | None = None
+        self._measured: Angles | None = None
+        self._stamps: deque[float] = deque()
+        self._rows: dict[str, tuple[float, Status]] = {}
+
     def run_info(self, sent: float, text: str) -> None:
         """After a silence this is a new run, of which nothing heard before is true."""
         if self._measured and sent - self._measured.sent > self._stale_s:
@@ -88,13 +95,6 @@ class Watch:
     @property
     def _stale_s(self) -> float:
         return max(_STALE_S, 3 * self._robot.period) if self._robot else _STALE_S
-
-    def _forget(self) -> None:
-        self._asked = Asked()
-        self._applied: Angles | None = None
-        self._measured: Angles | None = None
-        self._stamps: deque[float] = deque()
-        self._rows: dict[str, tuple[float, Status]] = {}
 
     def _row(self, name: str) -> Status:
         return self._rows[name][1] if name in self._rows else Status(name, Level.OK, "")
