@@ -1,5 +1,6 @@
 """The policy's node: one command for each state."""
 
+import gc
 import sys
 import time
 from typing import Any
@@ -51,6 +52,7 @@ class PolicyNode:
         """The backend switches torque on once we have subscribed to its states."""
         host = self._host
         states = Inbox(host.node, JointState, topics.STATES, qos.NEWEST)
+        gc.freeze()  # A full collection of what the imports made takes as long as a period.
         sys.setswitchinterval(_SWITCH_INTERVAL_S)
         with host.spinning():
             while not (host.stopping or self._pilot.finished):
