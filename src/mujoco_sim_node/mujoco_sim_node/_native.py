@@ -21,8 +21,9 @@ def pointer_address(data: mujoco.MjData, array: NDArray[Any]) -> int:
     The constraint arrays move at every step, so compiled code has to follow the pointer each time.
     """
     start: int = data._address
+    wanted = array.ctypes.data
     slots = count(start, ctypes.sizeof(ctypes.c_void_p))
-    return next(slot for slot in slots if ctypes.c_void_p.from_address(slot).value == array.ctypes.data)
+    return next(slot for slot in slots if ctypes.c_void_p.from_address(slot).value == wanted)
 
 
 def _call(typing_context: Any, function: Any, model: Any, data: Any) -> Any:
