@@ -37,7 +37,7 @@ def test_unusable_policy_names_are_refused(items, cause):
 @pytest.mark.parametrize(
     ("name", "text"),
     [
-        ("s.csv", "time,vx,vy,wz\n1,0.3,0,0\n2.5,0,0,-1\n"),
+        ("s.csv", "time,vx,vy,wz,Notes\n1,0.3,0,0,go\n2.5,0,0,-1,\n"),
         ("s.csv", "\ufeffA turn\r\nWZ [rad/s];Time (s);vx\r\n0;1;0,3\r\n\r\n-1;2,5;0\r\n"),
         ("s.yaml", "format_version: 1\nsteps:\n- {time: 1, vx: 0.3}\n- {time: 2.5, wz: -1}\n"),
         ("s.YML", "- {time: 1, vx: 0.3}\n- {time: 2.5, wz: -1}\n"),

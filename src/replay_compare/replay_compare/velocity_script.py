@@ -11,6 +11,8 @@ from servotwin_core.errors import InputError, unknown
 from servotwin_core.schema import read_bytes, validate
 
 _UNITS = {"time": "s", "vx": "m/s", "vy": "m/s", "wz": "rad/s"}
+_IGNORED = re.compile("((note|comment|remark)s?)?", re.IGNORECASE)
+"""Any other column may be a misspelt velocity."""
 
 
 def load_script(path: Path) -> Script:
@@ -18,7 +20,9 @@ def load_script(path: Path) -> Script:
         return read_script(path)
     read_bytes(path)  # Refuses what is missing or too large.
     sheet = Sheet(path, _is_header, "time, and any of vx, vy and wz")
-    columns = {index: _column(cell) for index, cell in enumerate(sheet.header) if cell}
+    columns = {
+        index: _column(cell) for index, cell in enumerate(sheet.header) if not _IGNORED.fullmatch(cell)
+    }
     for index, name in columns.items():
         if name not in Step.model_fields:
             choices = unknown("column", sheet.header[index], _UNITS)
