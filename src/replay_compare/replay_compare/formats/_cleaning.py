@@ -75,7 +75,7 @@ def require_seconds(log: Log) -> None:
 
 def _gaps(positions: Series) -> list[str]:
     steps = np.diff(positions.time)
-    gaps = np.flatnonzero(steps > max(_GAP_S, 10 * np.median(steps))) if len(steps) else ()
+    gaps = np.flatnonzero(steps > max(_GAP_S, 10 * np.median(steps) if len(steps) else 0))
     if not len(gaps):
         return []
     return [
