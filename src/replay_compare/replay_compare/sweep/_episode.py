@@ -51,7 +51,7 @@ class Episode:
     """Newtons."""
     ending: Ending
     rejected: int
-    """How many of the network's outputs were not finite."""
+    """In how many periods the network's input or output was not finite."""
 
 
 @dataclass(frozen=True)
@@ -88,7 +88,7 @@ class Experiment:
         plant, controller = self._world.plant(condition, seed), self._controller
         robot = plant.robot
         controller.reset()
-        rejected = controller.rejected
+        rejected = 0
         spread = np.random.default_rng(seed).uniform(-1, 1, len(robot.joints)) * _START_SPREAD_RAD
         plant.reset(np.clip(controller.start_pose + spread, robot.lower, robot.upper))
 
@@ -103,6 +103,7 @@ class Experiment:
         try:
             for row, tick in enumerate(drive(robot, controller, plant, twists)):
                 ticks.append(tick)
+                rejected += controller.rejected is not None
                 trunk[row, :3], trunk[row, 3:] = position, orientation
                 if rotation.down(orientation.tolist())[2] > _FALLEN_DOWN_Z:
                     ending = "fell"
@@ -128,7 +129,7 @@ class Experiment:
             power=volts * np.maximum(duty * current, 0)[:count].sum(axis=1),
             weight=self._world.weight(plant),
             ending=ending,
-            rejected=controller.rejected - rejected,
+            rejected=rejected,
         )
 
     @cached_property

@@ -73,7 +73,7 @@ def sweep(
     if diverged := sum(row.diverged for row in rows):
         warnings.append(f"the simulation diverged in {diverged} of the runs; shorten simulation.timestep")
     if rejected := sum(run.rejected for run in runs):
-        warnings.append(f"{rejected} of the network's outputs were not finite, and the pose was held")
+        warnings.append(f"the pose was held in {rejected} periods, as the network's values were not finite")
     return Sweep(
         robot=experiment.robot.name,
         policy=str(experiment.policy),
