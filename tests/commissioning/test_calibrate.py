@@ -1,11 +1,13 @@
 import json
 import math
+from contextlib import closing
 from functools import partial
 
 import pytest
 
 from commissioning.helpers import Person, arm, doctor, hold, writes_to
 from servo_emulator.server import Emulator
+from servo_hw_interface.backend import HardwareBackend
 from servo_hw_interface.calibration.robot_file import RobotFile
 from servotwin.calibrate import calibrate
 from servotwin.pose_guide import guides
@@ -202,3 +204,15 @@ def test_another_arms_lerobot_file_is_refused_by_its_homing_offsets(tmp_path):
     source = lerobot_file(tmp_path, gripper={"homing_offset": -900})
     with Emulator(arm("sts3215")) as emulator, pytest.raises(ServotwinError, match="offset 0, not -900"):
         calibrate("so101", Person(), emulator.port, tmp_path / "mine.yaml", lerobot=source)
+
+
+@pytest.mark.parametrize("homing_offset", [1000, -1000])
+def test_what_is_saved_for_an_xl330_with_a_homing_offset_can_be_run(tmp_path, homing_offset):
+    out = tmp_path / "mine.yaml"
+    with Emulator(builtin("pendulum_xl330"), faults=[f"register.homing_offset={homing_offset}"]) as emulator:
+        person = Person(*hand(emulator, "pendulum", 0, 0.5), "y")
+        calibrate("pendulum_xl330", person, emulator.port, out)
+        with closing(HardwareBackend(load_robot(out), emulator.port)) as backend:
+            backend.configure()
+            assert backend.activate().position == pytest.approx([0.5], abs=0.01)
+    assert f"homing offset of {homing_offset}" in person.heard

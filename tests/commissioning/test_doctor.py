@@ -7,6 +7,7 @@ import time
 import pytest
 
 from commissioning.helpers import arm, doctor, failures, hold, writes_to
+from hardware.scripted import Chain, make_robot
 from servo_emulator.server import Emulator
 from servo_hw_interface.backend import HardwareBackend
 from servo_hw_interface.bench import connect, read_one
@@ -58,7 +59,7 @@ def test_stored_mistakes_refuse_torque_until_they_are_fixed_for_good(servo):
             backend.configure()
         before = doctor(robot, emulator)
         assert writes == []
-        after = doctor(robot, emulator, fix=True)
+        after = doctor(robot, emulator, "y", fix=True)
         assert not {"goal", "torque"} & {each.register for each in writes}
         power_cycle(robot, emulator)
         backend.configure()
@@ -188,3 +189,28 @@ def test_the_command_reports_an_emulated_hidden_limiter_as_json():
     rows = {row["setting"]: (row["servo"], row["simulator"]) for row in result["settings"]}
     assert rows["max_acceleration"] == (pytest.approx(5000 * TICK), None)
     assert rows["p"] == pytest.approx((16 * 0.166, 32 * 0.166))
+
+
+@pytest.mark.parametrize(("zero", "answers"), [(2.4, ["y"]), (0, []), (0, ["n"])])
+def test_position_limits_are_widened_only_with_a_plausible_pose_and_consent(zero, answers):
+    robot = builtin("pendulum_sts3215")
+    robot.joints["pendulum"] = robot.joints["pendulum"].model_copy(update={"limits": (-1.0, 1.0)})
+    faults = ["register.max_position=2600", "register.return_delay=250", f"zero={zero}"]
+    with Emulator(robot, faults=faults) as emulator:
+        report = doctor(robot, emulator, *answers, fix=True)
+    assert [each.register for each in report.changes] == ["return_delay"]
+    assert ("pendulum", "max_position") in failures(report)
+    assert ("not widened" in report.findings[0].problem) == bool(zero)
+
+
+def test_a_register_that_will_not_change_does_not_block_the_other_fixes():
+    chain, robot = Chain("sts3215"), make_robot("sts3215")
+    chain.poke(2, (7, 1), 250)
+    chain.poke(2, (26, 1), 30)
+    chain.read_only.add(7)
+    try:
+        report = doctor(robot, chain, fix=True)
+    finally:
+        chain.unplug()
+    assert [each.register for each in report.changes] == ["dead_band_cw"]
+    assert ("knee", "fix") not in failures(report)

@@ -183,6 +183,7 @@ def test_a_gain_that_does_not_read_back_is_named(chain, connect):
 
 def test_configuring_and_closing_leave_a_holding_robot_alone(chain, connect):
     chain.poke(2, "torque", 1)
+    chain.poke(2, "goal", 2048)
     connect(on_stop="relax").close()
     assert chain.written("torque", 2) == chain.written("goal", 2) == []
 

@@ -60,6 +60,8 @@ class HardwareBackend:
         self._link: _Link | None = None
         self._faults: list[Fault] = []
         self._stop_failure: str | None = None
+        self.holding = False
+        """Whether the last stop left torque on."""
 
     @property
     def origin(self) -> Origin:
@@ -75,6 +77,7 @@ class HardwareBackend:
             stack.callback(servos.bus.close)
             self._origin = self.origin
             prepared = prepare(servos, Angles(self._robot))
+            self.holding = any(row["torque_enable"] for row in prepared.registers)
             sensors = open_sensors(self._robot, servos.bus, self._origin == "emulated")
             stack.callback(sensors.close)
             self._link, self._faults = _set_up(servos, prepared, sensors), []
@@ -102,6 +105,7 @@ class HardwareBackend:
         link = self._open()
         shortest, longest = _CYCLE_TIMEOUT_S
         link.servos.bus.set_timeout(min(max(self._robot.period, shortest), longest))
+        missed = link.sampler.missed
         reading = link.sampler.read()
         imu, contacts = link.sensors.read()
         self._raise((link.guard.driving() if link.drive.active else []) or link.guard.unread())
@@ -110,6 +114,8 @@ class HardwareBackend:
             if cause := link.sensors.lasting_fault():
                 link.drive.halt(release=())
                 raise ServotwinError(cause)
+            unheard = [t.id for t in link.sampler.tracks if t.error] if link.sampler.missed > missed else ()
+            link.drive.catch_up(unheard, link.guard.suspects)
         return Reading(reading.time, reading.position, reading.velocity, reading.voltage, imu, contacts)
 
     def write(self, targets: Floats) -> float:
@@ -118,7 +124,7 @@ class HardwareBackend:
         return self.now()
 
     def deactivate(self, relax: bool | None = None) -> None:
-        """Never raises: a servo that cannot be relaxed is logged, and shown by `health`.
+        """Never raises: a servo that cannot be stopped is logged, and shown by `health`.
 
         `relax=True` switches torque off whoever switched it on, and opens the port for that if it must.
         By default, torque that an earlier run left on is left alone.
@@ -129,13 +135,16 @@ class HardwareBackend:
                 if relax is None:
                     relax = link.drive.touched and self._robot.safety.on_stop == "relax"
                 link.servos.bus.set_timeout(_SETUP_TIMEOUT_S)
+                self.holding = not relax and (self.holding or link.drive.touched)
                 link.drive.stop(relax)
             elif relax:
+                self.holding = False
                 servos = self._connect()
                 with closing(servos.bus):
                     release_all(servos)
         except ServotwinError as error:
-            self._stop_failure = f"torque may still be on, so cut the power: {error}"
+            danger = "torque may still be on, so cut the power" if relax else "a joint may not have stopped"
+            self._stop_failure = f"{danger}: {error}"
             _log.error("%s", self._stop_failure)
         else:
             self._stop_failure = None if relax else self._stop_failure
@@ -161,7 +170,9 @@ class HardwareBackend:
     def health(self) -> list[Status]:
         rows = [Status("torque", Level.ERROR, self._stop_failure)] if self._stop_failure else []
         if link := self._link:
-            rows += health(link.servos, link.sampler, link.prepared.warnings, self._faults)
+            rows += health(
+                link.servos, link.sampler, link.prepared.warnings, self._faults, link.drive.withheld()
+            )
             rows += link.drive.watchdog.health() + link.sensors.health()
         return rows
 
@@ -175,7 +186,7 @@ class HardwareBackend:
         link = self._open()
         while True:
             reading = link.sampler.read()
-            self._raise(link.guard.unread() or link.guard.alarms())
+            self._raise(link.guard.restarts() or link.guard.unread() or link.guard.alarms())
             if all(track.reply for track in link.sampler.tracks):
                 return reading
 

@@ -1,16 +1,18 @@
-"""Torque and goals: the only code that can move a servo."""
+"""Torque and goals: the only code that can set a servo moving."""
 
-import math
+import time
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
-from servo_hw_interface.angles import LAST_TICK, Angles, Ticks
+from servo_hw_interface.angles import Angles, Ticks
 from servo_hw_interface.bus import BusError
-from servo_hw_interface.prepare import Prepared
+from servo_hw_interface.family import reach
+from servo_hw_interface.prepare import Prepared, restarted
 from servo_hw_interface.servos import Servos
+from servo_hw_interface.settle import Bounds, settle
 from servo_hw_interface.watchdog import Watchdog
 from servotwin_core.backend import Reading
 from servotwin_core.errors import ServotwinError
@@ -31,10 +33,15 @@ class Drive:
         self._prepared = prepared
         self._lowest = np.maximum(angles.lowest, prepared.lowest)
         self._highest = np.minimum(angles.highest, prepared.highest)
-        self._catch_up = math.ceil(_CATCH_UP_RAD_S * servos.robot.period / TICK_RAD)
         self._goal: Ticks | None = None
         """The last one sent; None while none may be."""
-        self._behind: set[int] = set()
+        self._behind: dict[int, int] = {}
+        """The target, in ticks, of each id that has not been sent it."""
+        self._unsure: set[int] = set()
+        """The ids that may not have heard their last goal."""
+        self._stepped = 0.0
+        self._bounds: dict[int, Bounds] = {}
+        self._bound_to(self._lowest)
         self.watchdog = Watchdog(servos)
         self.touched = False
         """Whether torque may have been switched on since the last stop."""
@@ -45,15 +52,18 @@ class Drive:
 
     def start(self, measure: Callable[[], Reading]) -> Reading:
         """Switch torque on at the pose that `measure` gives, if that is plausible, and return it."""
-        self._goal, self._behind = None, set()
+        self._goal, self._behind = None, {}
         reading = measure()
         pose = self._angles.ticks(reading.position)
         self._check(pose)
         goal = pose.clip(self._prepared.lowest, self._prepared.highest)
+        self._check_settings()
+        self._bound_to(goal)
         # From here on a servo may have torque: an STS3215 takes a goal as the order to switch it on.
         self.touched = True
         self._servos.require("goal_position", self._by_id(goal), _SLACK_TICKS)
         self._servos.require("torque_enable", dict.fromkeys(self._servos.ids, 1))
+        self._check_settings()
         self.watchdog.arm()
         self._goal = goal
         return replace(reading, position=self._angles.position(pose))
@@ -66,14 +76,41 @@ class Drive:
         # A joint that started outside its limits may stay or come in, but never go further out.
         lowest, highest = np.minimum(self._lowest, self._goal), np.maximum(self._highest, self._goal)
         goal = np.minimum(np.maximum(self._angles.ticks(targets), lowest), highest)
-        for servo_id in self._behind.union(left_out):
-            index, step = self._servos.ids.index(servo_id), 0 if servo_id in left_out else self._catch_up
-            gap = goal[index] - self._goal[index]
-            goal[index] = self._goal[index] + np.clip(gap, -step, step)
-            (self._behind.add if abs(gap) > step else self._behind.discard)(servo_id)
-        if goals := {each: tick for each, tick in self._by_id(goal).items() if each not in left_out}:
+        goals = self._by_id(goal)
+        for servo_id in {*self._behind, *left_out}:
+            index = self._servos.ids.index(servo_id)
+            self._behind[servo_id], goal[index] = goals.pop(servo_id), self._goal[index]
+        if goals:
             self._servos.send("goal_position", goals)
         self._goal = goal
+
+    def catch_up(self, unheard: Collection[int], left_out: Collection[int]) -> None:
+        """Call it after each read. Servos that answer again are led to the targets that they missed."""
+        if self._goal is None or not (unheard or self._unsure or self._behind):
+            return
+        self._unsure.update(unheard)
+        now = time.monotonic()
+        step = int(_CATCH_UP_RAD_S * min(now - self._stepped, self._servos.robot.period) / TICK_RAD)
+        if not step:
+            return
+        self._stepped, goals = now, {}
+        for servo_id in self._unsure.union(self._behind).difference(unheard, left_out):
+            index = self._servos.ids.index(servo_id)
+            last = int(self._goal[index])
+            target = self._behind.pop(servo_id, last)
+            self._goal[index] = goals[servo_id] = min(max(target, last - step), last + step)
+            self._unsure.discard(servo_id)
+            if goals[servo_id] != target:
+                self._behind[servo_id] = target
+        if goals:
+            self._servos.send("goal_position", goals)
+
+    def withheld(self) -> dict[int, float]:
+        """For each id that has not been sent its target, how far off its goal is, in radians."""
+        if self._goal is None:
+            return {}
+        goals = self._by_id(self._goal)
+        return {each: abs(target - goals[each]) * TICK_RAD for each, target in self._behind.items()}
 
     def halt(self, release: Collection[int]) -> None:
         """Send no more goals, and try to switch these servos off."""
@@ -82,12 +119,29 @@ class Drive:
             self._servos.set("torque_enable", dict.fromkeys(release, 0))
 
     def stop(self, relax: bool) -> None:
-        """Send no more goals. Raises if torque was to go off and a servo does not confirm it."""
+        """Relax or hold the present pose, and send no more goals. Raises if a servo does not confirm it."""
         self._goal = None
         if relax:
             release_all(self._servos)
-        self.watchdog.disarm()
-        self.touched = False
+        driven, self.touched = self.touched, False
+        try:
+            if driven and not relax:
+                settle(self._servos, self._bounds)
+        finally:
+            self.watchdog.disarm()
+
+    def _bound_to(self, start: Ticks) -> None:
+        """A joint that starts outside its limits may be held there."""
+        ends = np.minimum(self._lowest, start).tolist(), np.maximum(self._highest, start).tolist()
+        self._bounds = {
+            each: Bounds(self._servos.family.seams(values), (low, high))
+            for each, values, low, high in zip(self._servos.ids, self._prepared.registers, *ends, strict=True)
+        }
+
+    def _check_settings(self) -> None:
+        if complaints := restarted(self._servos, self._prepared):
+            self.halt(release=complaints)
+            raise ServotwinError("\n".join([*complaints.values(), "Check the supply and its cables"]))
 
     def _by_id(self, ticks: Ticks) -> dict[int, int]:
         return dict(zip(self._servos.ids, ticks.tolist(), strict=True))
@@ -99,7 +153,8 @@ class Drive:
         problems = []
         for index, joint in enumerate(self._servos.robot.joints.values()):
             where = f"{self._servos.label(joint.id)}: is at {angle[index]:.3f} rad (tick {pose[index]})"
-            if not 0 <= pose[index] <= LAST_TICK:
+            first, last = reach(self._servos.family, self._prepared.registers[index])
+            if not first <= pose[index] <= last:
                 problems.append(
                     f"{where}, past the encoder's seam. Turn it back, or power the servo off and on"
                 )

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+from servo_hw_interface.angles import LAST_TICK
 from servo_hw_interface.framing import Framing
 from servo_hw_interface.registers import Block, Register, Values
 from servotwin_core.errors import InputError
@@ -22,6 +23,10 @@ class Setting:
     value: int
     required: bool = True
     """If not, a servo that keeps its own value only earns a warning."""
+    least: int = 0
+    """Unless that value is a limit below this."""
+    otherwise: str = ""
+    """What to do then."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,8 +61,8 @@ class ServoFamily(Protocol):
     def packing(self, found: Sequence[Values]) -> Packing | None:
         """A shorter way to read `sampled` from all of these servos, if they have one."""
 
-    def settings(self, joint: Joint) -> list[Setting]:
-        """In order: each must be confirmed before the next is written."""
+    def settings(self, joint: Joint, found: Values | None = None) -> list[Setting]:
+        """In order: each must be confirmed before the next is written. `found` is what the servo holds."""
 
     def physical(self, values: Values) -> Physical: ...
 
@@ -75,6 +80,12 @@ class ServoFamily(Protocol):
 
     def shuts_down(self, status: int, values: Values) -> bool:
         """Whether the servo is set to cut its torque on these alarms."""
+
+
+def reach(family: ServoFamily, values: Values) -> tuple[int, int]:
+    """The ticks that a servo can both report and be sent to. A homing offset can only narrow them."""
+    first, last = family.seams(values)
+    return max(first, 0), min(last, LAST_TICK)
 
 
 def limiter_counts(key: str, value: float | None, unit: float, most: int) -> int:

@@ -51,6 +51,11 @@ class Guard:
         """The servos whose latest reply shows an alarm that takes their torque away."""
         return [fault for track in self._tracks if (fault := self._shutdown(track, track.reply))]
 
+    def restarts(self) -> list[Fault]:
+        """The servos whose latest reply shows that they have lost their settings."""
+        lost = (track for track in self._tracks if str(track.error) == RESTARTED)
+        return [Fault(track.id, f"{RESTARTED}. {_POWER}") for track in lost]
+
     def driving(self) -> list[Fault]:
         """Call it after each read while torque is on."""
         return [fault for track in self._tracks if (fault := self._check(track))] or self._audit()

@@ -9,7 +9,13 @@ _SHOWN_S = 1.0
 """How long a passing fault stays on show: `diagnostics` is published less often than the servos are read."""
 
 
-def health(servos: Servos, sampler: Sampler, warnings: list[list[str]], faults: list[Fault]) -> list[Status]:
+def health(
+    servos: Servos,
+    sampler: Sampler,
+    warnings: list[list[str]],
+    faults: list[Fault],
+    withheld: dict[int, float],
+) -> list[Status]:
     lasting = {fault.servo_id: fault.cause for fault in faults}
     recent = sampler.reads - _SHOWN_S / servos.robot.period
     errors = dict.fromkeys(_explained(servos, track) for track in sampler.tracks if track.error)
@@ -19,6 +25,10 @@ def health(servos: Servos, sampler: Sampler, warnings: list[list[str]], faults: 
         problems = [track.last_cause] if track.error or track.last_missed > recent else []
         if track.reply:
             problems += servos.family.alarms(track.reply.status, track.reply.values)
+        if track.id in withheld:
+            problems.append(
+                f"its target is withheld after a silence, {withheld[track.id]:.3f} rad from its goal"
+            )
         counts = {"id": str(track.id), "missed": str(track.missed), "last_fault": track.last_cause}
         rows.append(_row(f"servo {name}", lasting.get(track.id), [*problems, *notes], counts))
     return rows

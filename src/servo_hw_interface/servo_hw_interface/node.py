@@ -1,10 +1,12 @@
 """The real backend's node."""
 
+import shlex
 import sys
 import time
 from pathlib import Path
 
 from servo_hw_interface.backend import HardwareBackend
+from servotwin_core.errors import ServotwinError
 from servotwin_core.ros.backend_node import BackendNode
 from servotwin_core.ros.host import Host, run_node
 from servotwin_core.ros.lifecycle import ManagedNode
@@ -26,7 +28,14 @@ def _run(host: Host) -> None:
         if host.stopping:
             return
         time.sleep(0.02)
-    BackendNode(host, settings, robot, HardwareBackend(robot, settings.port)).run()
+    backend = HardwareBackend(robot, settings.port)
+    try:
+        BackendNode(host, settings, robot, backend).run()
+    except ServotwinError as error:
+        if not backend.holding:
+            raise
+        command = shlex.join(["servotwin", "stop", "--robot", str(settings.robot), "--port", settings.port])
+        raise type(error)(f"{error}\ntorque is still on. Support the robot, then run `{command}`") from None
 
 
 def main() -> int:

@@ -23,6 +23,10 @@ _REFUSALS = {
 }
 
 
+class PortInUseError(InputError):
+    """Another program holds the port."""
+
+
 def is_pseudo_terminal(port: str) -> bool:
     return Path(os.path.realpath(port)).parent == Path("/dev/pts")
 
@@ -35,7 +39,8 @@ class Port:
             self._serial = serial.Serial(path, baud_rate, exclusive=True, write_timeout=_WRITE_TIMEOUT_S)
         except (OSError, ValueError) as error:
             other = f"cannot be opened as a serial port ({error}). Find it with `ls /dev/serial/by-id`"
-            raise InputError(f"{path}: {_REFUSALS.get(getattr(error, 'errno', 0), other)}") from None
+            cause = _REFUSALS.get(getattr(error, "errno", 0), other)
+            raise (PortInUseError if cause == _IN_USE else InputError)(f"{path}: {cause}") from None
         # pyserial's lock stops only programs that ask for it; this stops all but root's.
         fcntl.ioctl(self._serial, termios.TIOCEXCL)
         with suppress(ValueError):  # It sets an FTDI adapter's latency timer to 1 ms; others have none.

@@ -1,4 +1,4 @@
-"""Check the servos against the robot file and give them its settings. Torque and goals are not touched."""
+"""Check the servos against the robot file and give them its settings. Torque is not touched."""
 
 from dataclasses import dataclass
 
@@ -7,7 +7,9 @@ import numpy as np
 from servo_hw_interface.angles import Angles, Ticks
 from servo_hw_interface.bus import BusError
 from servo_hw_interface.registers import Values
+from servo_hw_interface.sampler import RESTARTED
 from servo_hw_interface.servos import Servos
+from servo_hw_interface.settle import Bounds, settle
 from servo_hw_interface.stored import differences
 from servotwin_core.errors import ServotwinError
 
@@ -32,8 +34,23 @@ def prepare(servos: Servos, angles: Angles) -> Prepared:
     found = [servos.dump(each) for each in servos.ids]
     warnings = _check_stored(servos, angles, found)
     lowest, highest = np.array([servos.family.travel(values) for values in found]).T
+    _settle_first(servos, found)
     _apply_settings(servos, found, warnings)
     return Prepared([servos.dump(each) for each in servos.ids], warnings, lowest, highest)
+
+
+def restarted(servos: Servos, prepared: Prepared) -> dict[int, str]:
+    """A complaint for each id that no longer holds what `prepare` gave it."""
+    wanted = [
+        {each.register: each.value for each in servos.family.settings(joint, values) if each.required}
+        for joint, values in zip(servos.robot.joints.values(), prepared.registers, strict=True)
+    ]
+    block, complaints = servos.block(*wanted[0]), {}
+    for servo_id, settings in zip(servos.ids, wanted, strict=True):
+        held = servos.read([servo_id], block)[0].values
+        if lost := [f"{name} is {got}" for name, got in held.items() if got != settings[name]]:
+            complaints[servo_id] = f"{servos.label(servo_id)}: {RESTARTED} ({', '.join(lost)})"
+    return complaints
 
 
 def _identify(servos: Servos) -> None:
@@ -81,12 +98,33 @@ def _check_stored(servos: Servos, angles: Angles, found: list[Values]) -> list[l
     return warnings
 
 
+def _settle_first(servos: Servos, found: list[Values]) -> None:
+    """A wider limiter or a higher gain would throw a joint at the goal that an earlier run left."""
+    family = servos.family
+    bounds = {
+        joint.id: Bounds(family.travel(values), family.travel(values))
+        for joint, values in zip(servos.robot.joints.values(), found, strict=True)
+        if values["torque_enable"]
+        and any(values[each.register] != each.value for each in family.settings(joint, values))
+    }
+    try:
+        settle(servos, bounds)
+    except ServotwinError as error:
+        raise ServotwinError(
+            f"{error}\nIts torque is on and it could not be stopped, so no setting was changed. Support the "
+            "robot and switch torque off with `servotwin stop --robot ROBOT --port PORT`."
+        ) from None
+
+
 def _apply_settings(servos: Servos, found: list[Values], warnings: list[list[str]]) -> None:
     for joint, values, notes in zip(servos.robot.joints.values(), found, warnings, strict=True):
-        for setting in servos.family.settings(joint):
+        for setting in servos.family.settings(joint, values):
             if values[setting.register] == setting.value:
                 continue
             if setting.required:
                 servos.require(setting.register, {joint.id: setting.value})
             elif servos.set(setting.register, {joint.id: setting.value}):
-                notes.append(f"{setting.register} stays at {values[setting.register]}, not {setting.value}")
+                kept = f"{setting.register} stays at {values[setting.register]}, not {setting.value}"
+                if 0 < values[setting.register] < setting.least:
+                    raise ServotwinError(f"{servos.label(joint.id)}: {kept}. {setting.otherwise}.\n{_STORED}")
+                notes.append(kept)

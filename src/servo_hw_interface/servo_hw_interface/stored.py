@@ -16,6 +16,7 @@ from servotwin_core.units import TICK_RAD
 
 FIX = "`servotwin doctor --fix`"
 
+POSITION_LIMITS = ("min_position", "max_position")
 RETURN_DELAY_S = 2e-6
 POSITION_MODE = {"sts3215": 0, "xl330": 3}
 _FULL_DUTY = {"sts3215": 1000, "xl330": 885}
@@ -26,6 +27,7 @@ _MULTI_TURN = 0x10  # of `phase`
 _FACTORY_DEAD_BAND = 1  # ticks
 _SPEED_CEILING_RAD_S = 50 * TICK_RAD
 _TOP_SPEED_RAD_S = 3400 * TICK_RAD  # of its internal target, as BAM models it
+_SLOWEST_MODEL_RAD_S = 4.71  # with no load, of the 12 V model in Feetech's data sheets
 
 # XL330
 _TIMED_PROFILES = 0x04  # of `drive_mode`
@@ -53,6 +55,8 @@ class Difference:
     @property
     def fix(self) -> str:
         write = "" if self.wanted is None else f"{FIX} stores {self.spell(self.wanted)}"
+        if self.register in POSITION_LIMITS:
+            write = f"once the joint is calibrated, {write} if you agree"
         return "; or ".join(filter(None, [write, self.otherwise]))
 
     def spell(self, value: int) -> str:
@@ -85,13 +89,14 @@ def _sts3215(joint: Joint, values: Values) -> Iterator[Difference]:
     for register in ("dead_band_cw", "dead_band_ccw"):
         if values[register] > _FACTORY_DEAD_BAND:
             effect = "it ignores errors of that size"
-            yield Difference(register, values[register], _FACTORY_DEAD_BAND, effect, False, unit=_radians)
+            yield Difference(register, values[register], _FACTORY_DEAD_BAND, effect, True, unit=_radians)
     ceiling = values["speed_ceiling"] * _SPEED_CEILING_RAD_S
-    # Feetech calls it read-only and gives no factory value, so it must not keep a sound servo from running.
+    # Feetech calls it read-only and gives no factory value, so only one below every model's speed blocks.
     if 0 < round(ceiling, 2) < round(min(joint.limiters.max_speed or math.inf, _TOP_SPEED_RAD_S), 2):
         advice = f"set limiters.max_speed: {_down(ceiling):g}, so that the simulator is as slow"
         effect = f"it moves at {ceiling:.2f} rad/s at most"
-        yield Difference("speed_ceiling", values["speed_ceiling"], None, effect, False, advice)
+        slowed = ceiling < _SLOWEST_MODEL_RAD_S
+        yield Difference("speed_ceiling", values["speed_ceiling"], None, effect, slowed, advice)
 
 
 def _xl330(joint: Joint, values: Values) -> Iterator[Difference]:

@@ -62,6 +62,7 @@ _REGISTERS = by_name(_BLOCKS)
 
 _ACCELERATION_UNIT = 100 * TICK_RAD  # rad/s^2
 _MOST_ACCELERATION = 254
+_FACTORY_ACCELERATION = 50  # of `acceleration_ceiling`, as read from a new unit
 _MOST_SPEED = 32767
 _FULL_DUTY = 1000
 _COARSE_SPEED_UNIT = 50 * TICK_RAD  # rad/s
@@ -103,11 +104,14 @@ class Sts3215:
     def packing(self, found: Sequence[Values]) -> Packing | None:
         return None
 
-    def settings(self, joint: Joint) -> list[Setting]:
+    def settings(self, joint: Joint, found: Values | None = None) -> list[Setting]:
         limiters = joint.limiters
         acceleration = limiter_counts(
             "max_acceleration", limiters.max_acceleration, _ACCELERATION_UNIT, _MOST_ACCELERATION
         )
+        duty = limiter_counts("max_pwm", limiters.max_pwm, 1 / _FULL_DUTY, _FULL_DUTY)
+        if found and duty == found["max_torque"]:
+            duty = _marked(duty)
         return [
             # The gains are in EEPROM. With the lock on, a write to it lasts only until power-off.
             Setting("lock", 1),
@@ -116,11 +120,17 @@ class Sts3215:
             Setting("i_gain", joint.gains.i),
             # It caps `acceleration`, and Feetech's table calls it read-only. Both pairs are in use on real
             # robots: Open Duck Mini writes 0 to both for no limit, and LeRobot writes 254 here.
-            Setting("acceleration_ceiling", _MOST_ACCELERATION if acceleration else 0, required=False),
+            Setting(
+                "acceleration_ceiling",
+                _MOST_ACCELERATION if acceleration else 0,
+                required=False,
+                least=min(acceleration or _FACTORY_ACCELERATION, _FACTORY_ACCELERATION),
+                otherwise=f"Set limiters.max_acceleration to at most {_ACCELERATION_UNIT:.3f} times that",
+            ),
             Setting("acceleration", acceleration),
             Setting("goal_time", 0),
             Setting("speed_cap", limiter_counts("max_speed", limiters.max_speed, TICK_RAD, _MOST_SPEED)),
-            Setting("torque_limit", limiter_counts("max_pwm", limiters.max_pwm, 1 / _FULL_DUTY, _FULL_DUTY)),
+            Setting("torque_limit", duty),
         ]
 
     def physical(self, values: Values) -> Physical:
@@ -129,9 +139,10 @@ class Sts3215:
         accelerations = (
             values[name] * _ACCELERATION_UNIT for name in ("acceleration", "acceleration_ceiling")
         )
+        duty, stored = values["torque_limit"], values["max_torque"]
         return {
             **{gain: values[f"{gain}_gain"] for gain in "pid"},
-            "max_pwm": values["torque_limit"] / _FULL_DUTY,
+            "max_pwm": (stored if duty == _marked(stored) else duty) / _FULL_DUTY,
             "max_speed": min(filter(None, speeds), default=None),
             "max_acceleration": min(filter(None, accelerations), default=None),
             "dead_band": (values["dead_band_cw"] + values["dead_band_ccw"]) / 2 * TICK_RAD,
@@ -152,3 +163,9 @@ class Sts3215:
 
     def shuts_down(self, status: int, values: Values) -> bool:
         return bool(status & values["protection_mask"])
+
+
+def _marked(max_torque: int) -> int:
+    """A torque limit 0.1 % off its power-on value, so that even a servo with no other setting to lose shows
+    a restart."""
+    return max_torque - 1 or 2

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from servo_hw_interface.angles import LAST_TICK, TURN_TICKS
-from servo_hw_interface.family import Packing, Physical, Setting, limiter_counts
+from servo_hw_interface.family import Packing, Physical, Setting, limiter_counts, reach
 from servo_hw_interface.framing import Dynamixel, Framing
 from servo_hw_interface.registers import Block, Register, Values, by_name
 from servotwin_core.robot import Joint
@@ -105,7 +105,7 @@ class Xl330:
         to = sum(source << 16 * slot for slot, source in enumerate(sources))
         return Packing(Register("indirect_addresses", _POINTERS, 2 * len(sources)), to, Block(*packed))
 
-    def settings(self, joint: Joint) -> list[Setting]:
+    def settings(self, joint: Joint, found: Values | None = None) -> list[Setting]:
         limiters = joint.limiters
         speed = limiter_counts("max_speed", limiters.max_speed, _VELOCITY_UNIT, _MOST_PROFILE)
         acceleration = limiter_counts(
@@ -139,7 +139,7 @@ class Xl330:
         }
 
     def travel(self, values: Values) -> tuple[int, int]:
-        low, high = self.seams(values)
+        low, high = reach(self, values)
         return max(values["min_position"], low), min(values["max_position"], high)
 
     def seams(self, values: Values) -> tuple[int, int]:

@@ -4,10 +4,11 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from servo_hw_interface.angles import TURN_TICKS
+from servo_hw_interface.angles import LAST_TICK, TURN_TICKS
 from servo_hw_interface.bench import Person, agrees, connect, relax
 from servo_hw_interface.calibration.robot_file import RobotFile
 from servo_hw_interface.calibration.zero import limits_within, offset_for, turned
+from servo_hw_interface.family import reach
 from servo_hw_interface.registers import Values
 from servo_hw_interface.servos import Servos
 from servo_hw_interface.stored import FIX, POSITION_MODE
@@ -101,14 +102,19 @@ def _save(
     joint = file.robot.joints[name]
     offset = offset_for(tick, reference_angle(joint), sign)
     person.tell(f"  sign {joint.sign} -> {sign}, offset {joint.offset:g} -> {offset:g} rad")
-    reach = servos.family.seams(values)
-    limits = limits_within(joint.limits, reach, sign, offset)
+    ends = reach(servos.family, values)
+    limits = limits_within(joint.limits, ends, sign, offset)
     if limits != joint.limits:
         middle = sum(joint.limits) / 2
         person.tell(
             f"  The encoder's seam lies inside its limits {list(joint.limits)}. For the whole range, remount "
             f"the horn by about {abs(math.degrees(middle - offset)):.0f} degrees and calibrate it again."
         )
+        if ends != (0, LAST_TICK):
+            person.tell(
+                f"  Its homing offset of {values['homing_offset']} leaves it ticks {ends[0]} to {ends[1]}. "
+                "Setting that to 0 with the maker's tool frees the whole turn."
+            )
         usable = limits[0] <= joint.home <= limits[1] and limits[0] < limits[1]
         if not (usable and agrees(person, f"  Or narrow the limits to {list(limits)} now?")):
             return False

@@ -6,6 +6,7 @@ from statistics import median
 
 from servo_hw_interface.angles import LAST_TICK, Angles
 from servo_hw_interface.doctor.report import Finding, ServoState
+from servo_hw_interface.family import reach
 from servo_hw_interface.registers import Values
 from servo_hw_interface.servos import Servos
 from servotwin_core.robot import Robot
@@ -72,8 +73,14 @@ def check_servo(servos: Servos, name: str, state: ServoState) -> Iterator[Findin
         problem = f"its drive falls to {values['overload_output']}% after a while above {level}%"
         fix = "none if that protection is meant, as on LeRobot's grippers; else raise register 36"
         yield Finding("warn", "overload_level", name, problem, fix)
+    yield from check_pose(servos, name, state)
+
+
+def check_pose(servos: Servos, name: str, state: ServoState) -> Iterator[Finding]:
+    values, joint = state.registers, servos.robot.joints[name]
     at = f"is at {state.position_rad:.3f} rad"
-    if not 0 <= servos.family.powered_position(values["position"], values) <= LAST_TICK:
+    first, last = reach(servos.family, values)
+    if not first <= servos.family.powered_position(values["position"], values) <= last:
         fix = "turn it back by hand, or switch the power off and on"
         yield Finding("fail", "pose", name, f"{at}, past the encoder's seam", fix)
     elif not joint.limits[0] - _MOST_OUTSIDE_RAD <= state.position_rad <= joint.limits[1] + _MOST_OUTSIDE_RAD:

@@ -7,11 +7,12 @@ from dataclasses import dataclass, field
 from servo_hw_interface.angles import Angles
 from servo_hw_interface.bench import Person, agrees, connect, read_one, relax
 from servo_hw_interface.bus import BusError
+from servo_hw_interface.doctor.condition import check_pose, describe
 from servo_hw_interface.doctor.presence import whereabouts
 from servo_hw_interface.doctor.report import Change, Finding
 from servo_hw_interface.doctor.search import Census, Stray, read_patiently
 from servo_hw_interface.servos import Servos
-from servo_hw_interface.stored import differences
+from servo_hw_interface.stored import POSITION_LIMITS, Difference, differences
 from servotwin_core.errors import ServotwinError
 from servotwin_core.robot import Robot
 
@@ -60,11 +61,7 @@ class Repair:
         angles = Angles(self.robot)
         with connect(self.robot, self.port) as servos:
             plans = {
-                servo_id: [
-                    each
-                    for each in differences(servos, angles, index, census.registers[servo_id])
-                    if each.wanted is not None
-                ]
+                servo_id: self._plan(servos, angles, index, census)
                 for index, servo_id in enumerate(servos.ids)
                 if servo_id in census.registers
             }
@@ -78,10 +75,38 @@ class Repair:
                     _check_alone(servos, servo_id)
                     with _unlocked(servos, servo_id):
                         for each in plan:
-                            assert each.wanted is not None
-                            servos.require(each.register, {servo_id: each.wanted})
-                            text = f"{each.spell(each.found)} -> {each.spell(each.wanted)}"
-                            self._note(Change(name, each.register, each.found, each.wanted, text))
+                            self._store(servos, name, each)
+
+    def _plan(self, servos: Servos, angles: Angles, index: int, census: Census) -> list[Difference]:
+        """Position limits may be all that keeps a joint off its end stop, and a wrong zero misplaces them."""
+        name, servo_id = self.robot.names[index], servos.ids[index]
+        values = census.registers[servo_id]
+        plan = [each for each in differences(servos, angles, index, values) if each.wanted is not None]
+        if not (limits := [each for each in plan if each.register in POSITION_LIMITS]):
+            return plan
+        state = describe(servos, angles, index, values, census.statuses[servo_id])
+        if pose := next(check_pose(servos, name, state), None):
+            problem = f"its position limits were not widened, as it {pose.problem}"
+            self.failures.append(Finding("fail", "fix", name, problem, f"{pose.fix}; then run this again"))
+        else:
+            changes = " and ".join(f"{each.register} {_spell(each)}" for each in limits)
+            self.person.tell(f"{name} reads {state.position_rad:.3f} rad. Its limits need {changes}.")
+            if agrees(self.person, f"Is {name} calibrated, and free to move that far?"):
+                return plan
+        return [each for each in plan if each not in limits]
+
+    def _store(self, servos: Servos, name: str, difference: Difference) -> None:
+        """A register that a servo will not change must not keep the others from being put right."""
+        assert difference.wanted is not None
+        servo_id = self.robot.joints[name].id
+        if complaint := servos.set(difference.register, {servo_id: difference.wanted}).get(servo_id):
+            if difference.blocks_torque:
+                fix = difference.otherwise or "set it with the maker's tool"
+                self.failures.append(Finding("fail", "fix", name, complaint, fix))
+            else:
+                self.failures.append(Finding("warn", "fix", name, complaint, "none: a run only warns of it"))
+            return
+        self._note(Change(name, difference.register, difference.found, difference.wanted, _spell(difference)))
 
     def _move(self, name: str, stray: Stray) -> None:
         wanted_id, rate = self.robot.joints[name].id, self.robot.bus.baud_rate
@@ -136,6 +161,11 @@ class Repair:
         except ServotwinError as error:
             fix = "put any other failure right, support the robot, and run this again"
             self.failures.append(Finding("fail", "fix", name, str(error), fix))
+
+
+def _spell(difference: Difference) -> str:
+    assert difference.wanted is not None
+    return f"{difference.spell(difference.found)} -> {difference.spell(difference.wanted)}"
 
 
 def _check_alone(servos: Servos, servo_id: int) -> None:

@@ -8,7 +8,7 @@ from servo_hw_interface.angles import Angles
 from servo_hw_interface.doctor.report import SettingRow
 from servo_hw_interface.registers import Values
 from servo_hw_interface.servos import Servos
-from servo_hw_interface.stored import RETURN_DELAY_S, Difference
+from servo_hw_interface.stored import POSITION_LIMITS, RETURN_DELAY_S, Difference
 
 _UNITS = {
     "p": "duty/rad",
@@ -55,7 +55,7 @@ def differing(
     for each in stored:
         if each.register == "return_delay":
             yield SettingRow(name, each.register, "s", each.found * RETURN_DELAY_S, 0, 0, "fix")
-        elif each.register in ("min_position", "max_position") and each.wanted is not None:
+        elif each.register in POSITION_LIMITS and each.wanted is not None:
             found, needed = (float(angles.position(tick)[index]) for tick in (each.found, each.wanted))
             limit = min(servos.robot.joints[name].limits, key=lambda end: abs(end - needed))
             yield SettingRow(name, each.register, "rad", found, needed, limit, "fix")

@@ -1,9 +1,22 @@
+from typing import Annotated
+
+from typer import Option
+
 from servotwin.cli import flags
+from servotwin_core.errors import InputError
 
 
-def stop(namespace: flags.Namespace = None) -> None:
-    """Call a running backend's emergency stop."""
-    from servotwin.client import call_trigger
-    from servotwin_core.topics import EMERGENCY_STOP
+def stop(
+    robot: flags.OptionalRobot = None,
+    port: Annotated[str | None, Option(help="With --robot: the serial port, in place of bus.port.")] = None,
+    namespace: flags.Namespace = None,
+) -> None:
+    """Call a run's emergency stop. With --robot, switch torque off even if no run is going on."""
+    from servotwin import stopping
 
-    print(call_trigger(EMERGENCY_STOP, namespace))
+    if robot is None and port is None:
+        print(stopping.stop_run(namespace))
+    elif robot is None:
+        raise stopping.after_stopping_run(InputError("--port needs --robot"), namespace)
+    else:
+        print(stopping.relax(robot, port, namespace))
