@@ -39,7 +39,7 @@ class Pendulum:
 
 @dataclass(frozen=True, kw_only=True)
 class Log:
-    """One run of one robot. All series share a clock, and have a column for each of `joints`."""
+    """One run of one robot. All series share a clock. The first four have a column for each of `joints`."""
 
     source: str
     """What to call it in a message: usually its path."""
@@ -50,6 +50,12 @@ class Log:
     velocities: Series | None = None
     torque_enabled: Series | None = None
     """1 or 0, held until the next sample. Without it, torque was on throughout."""
+    imu: Series | None = None
+    """Orientation (w, x, y, z), gyro in rad/s and acceleration in m/s^2, in the sensor's axes: ten columns."""
+    voltage: Series | None = None
+    """The supply as the servos see it, in one column."""
+    twist: Series | None = None
+    """The vx, vy and wz that the policy was given, each held until the next."""
     origin: Origin | None = None
     """None where the file does not say."""
     pendulum: Pendulum | None = None

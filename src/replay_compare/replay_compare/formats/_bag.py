@@ -9,6 +9,7 @@ from rosbags.typesys import Stores, get_typestore
 from replay_compare.formats import _joint_state, _run_info
 from replay_compare.formats._joint_state import JointStates
 from replay_compare.formats._mcap import McapStorage, is_mcap
+from replay_compare.formats._sensors import SENSORS, SensorMessages, messages
 from replay_compare.formats._series import side_by_side
 from replay_compare.formats.bag_writer import BagWriter
 from servotwin_core.errors import InputError
@@ -17,6 +18,7 @@ from servotwin_core.robot import Robot
 from servotwin_core.topics import APPLIED, COMMANDS, RUN_INFO, STATES, TORQUE, TWIN
 
 _JOINT_TOPICS = (STATES, APPLIED, COMMANDS, TORQUE)
+_SENSORS = {(sensor.topic, sensor.type): sensor for sensor in SENSORS}
 _MAX_STAMP_S = 2**31 - 1
 """A header's seconds are an int32."""
 
@@ -54,11 +56,17 @@ class _Bag:
         storage = McapStorage(files)
         self._path = path
         self._joints: dict[str, JointStates] = {}
+        self._sensors: dict[str, SensorMessages] = {}
         self._run_info: dict[str, bytes] = {}
         self.types = storage.types
         for topic, message in storage:
             if topic in self._joints:
                 self._joints[topic].add(message.data, message.log_time)
+            elif topic in self._sensors:
+                self._sensors[topic].add(message.data, message.log_time)
+            elif sensor := _SENSORS.get((_leaf(topic), self.types[topic])):
+                self._sensors[topic] = SensorMessages(sensor)
+                self._sensors[topic].add(message.data, message.log_time)
             elif _leaf(topic) in _JOINT_TOPICS and self.types[topic] == _joint_state.TYPE:
                 self._joints[topic] = JointStates(f"{path}: {topic}")
                 self._joints[topic].add(message.data, message.log_time)
@@ -90,9 +98,10 @@ class _Bag:
             raise self._lacks(f"{space}{APPLIED} or {space}{COMMANDS}")
         used = {t: self._joints[t] for t in (space + STATES, commands, space + TORQUE) if t in self._joints}
         joints = tuple({name: None for topic in used.values() for name in topic.names})
+        sensors = {topic: each for topic, each in self._sensors.items() if topic == space + each.sensor.topic}
         warnings = self._warnings + [
             f"dropped {topic.unreadable} unreadable messages of {name}"
-            for name, topic in used.items()
+            for name, topic in (used | sensors).items()
             if topic.unreadable
         ]
         if commands != space + APPLIED:
@@ -100,6 +109,7 @@ class _Bag:
         if unstamped := [name for name, topic in used.items() if not topic.stamped]:
             warnings.append(f"{unstamped[0]} has no header stamps, so all times are those of reception")
         torque = used.get(space + TORQUE)
+        sensed = {each.sensor.field: each.series(not unstamped) for each in sensors.values()}
         log = Log(
             source=source,
             joints=joints,
@@ -107,6 +117,9 @@ class _Bag:
             positions=states.series("position", joints, not unstamped),
             velocities=states.series("velocity", joints, not unstamped) if states.has("velocity") else None,
             torque_enabled=torque.series("position", joints, not unstamped) if torque else None,
+            imu=sensed.get("imu"),
+            voltage=sensed.get("voltage"),
+            twist=sensed.get("twist"),
             warnings=tuple(warnings),
         )
         if space + RUN_INFO in self._run_info:
@@ -134,6 +147,10 @@ def write(log: Log, path: Path) -> None:
     if log.torque_enabled is not None:
         topics[TORQUE] = [log.torque_enabled]
     tables = {topic: side_by_side(series) for topic, series in topics.items()}
+    sensed = {sensor: series for sensor in SENSORS if (series := getattr(log, sensor.field))}
+    tables |= {sensor.topic: series for sensor, series in sensed.items()}
+    ready = {sensor.topic: messages(sensor, series) for sensor, series in sensed.items()}
+    types = dict.fromkeys(topics, _joint_state.TYPE) | {sensor.topic: sensor.type for sensor in sensed}
     rows = sorted(
         (time, topic, row) for topic, table in tables.items() for row, time in enumerate(table.time.tolist())
     )
@@ -150,12 +167,15 @@ def write(log: Log, path: Path) -> None:
     names, count = list(log.joints), len(log.joints)
     with BagWriter(path) as bag:
         bag.add_topic(RUN_INFO, _run_info.TYPE, latched=True)
-        for topic in tables:
-            bag.add_topic(topic, _joint_state.TYPE)
+        for topic, kind in types.items():
+            bag.add_topic(topic, kind)
         info = store.serialize_cdr(string(_run_info.to_json(log)), _run_info.TYPE)
         bag.write(RUN_INFO, bytes(info), first_ns + lift_ns)
         for time, topic, row in rows:
             time_ns, values = round(time * 1e9), tables[topic].values[row]
+            if topic in ready:
+                bag.write(topic, next(ready[topic]), time_ns + lift_ns)
+                continue
             message = joint_state(
                 header(stamp(*divmod(time_ns, 10**9)), ""), names, values[:count], values[count:], np.empty(0)
             )

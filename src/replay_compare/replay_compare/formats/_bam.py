@@ -28,6 +28,7 @@ class _Entry(BaseModel):
     position: Number | None
     goal_position: Number | None
     speed: Number | None = None
+    input_volts: Number | None = None
     torque_enable: bool = True
 
 
@@ -57,6 +58,9 @@ def read(path: Path, robot: Robot | None) -> Log:
     file = validate(_File, data, path)
     time = np.array([entry.timestamp for entry in file.entries], dtype=np.float64)
 
+    def optional(key: str) -> Series | None:
+        return series(key) if any(getattr(entry, key) is not None for entry in file.entries) else None
+
     def series(key: str) -> Series:
         values = np.array([getattr(entry, key) for entry in file.entries], dtype=np.float64)
         return Series(time, values[:, None])
@@ -66,8 +70,9 @@ def read(path: Path, robot: Robot | None) -> Log:
         joints=(_JOINT,),
         targets=series("goal_position"),
         positions=series("position"),
-        velocities=series("speed") if any(entry.speed is not None for entry in file.entries) else None,
+        velocities=optional("speed"),
         torque_enabled=series("torque_enable"),
+        voltage=optional("input_volts"),
         origin="real",
         pendulum=Pendulum(file.motor, file.mass, file.arm_mass, file.length, file.kp, file.vin),
     )

@@ -26,7 +26,7 @@ _STRAY_S = 86_400
 _GAP_S = 1.0
 
 
-def clean(log: Log) -> Log:
+def clean(log: Log, any_angles: bool = False) -> Log:
     """Make what a reader found keep the promises of `Log`, or raise `InputError`."""
     if len(log.joints) > MAX_JOINTS:
         raise InputError(f"{log.source}: more than the limit of {MAX_JOINTS} joints")
@@ -39,7 +39,8 @@ def clean(log: Log) -> Log:
             raise InputError("; ".join([f"{log.source}: holds no {what}", *log.warnings]))
         if absent.any():
             warnings.append(f"no {what} for {', '.join(np.array(log.joints)[absent])}")
-        _require_radians(series, what, log)
+        if not any_angles:
+            _require_radians(series, what, log)
     warnings += _gaps(positions)
     if targets.time[0] > positions.time[-1] or (len(targets) > 1 and targets.time[-1] < positions.time[0]):
         raise InputError(
@@ -53,6 +54,9 @@ def clean(log: Log) -> Log:
         raise InputError(f"{log.source}: torque_enabled must be 1 or 0")
     return replace(
         log,
+        imu=_tidy_sensor(log.imu, "IMU samples", positions, warnings),
+        voltage=_tidy_sensor(_measured_volts(log.voltage), "voltages", positions, warnings),
+        twist=_tidy_sensor(log.twist, "twists", positions, warnings),
         targets=targets,
         positions=positions,
         velocities=velocities,
@@ -71,6 +75,31 @@ def require_seconds(log: Log) -> None:
             f"{log.source}: samples are {step:g} apart, so time is not in seconds ({likely}?); "
             f"they must be {shortest:g} to {longest:g} s apart"
         )
+
+
+def _measured_volts(voltage: Series | None) -> Series | None:
+    """A servo that answers has a supply, so 0 V is a recorder's way to say that it did not ask."""
+    return Series(voltage.time, np.where(voltage.values > 0, voltage.values, np.nan)) if voltage else None
+
+
+def _tidy_sensor(series: Series | None, what: str, positions: Series, warnings: list[str]) -> Series | None:
+    """A sensor that cannot be used is left out: the joints can still be compared."""
+    if not series:
+        return None
+    found: list[str] = []
+    try:
+        tidy = _tidy(series, what, f"left out the {what}", found)
+    except InputError as error:
+        warnings.append(str(error))
+        return None
+    if np.isnan(tidy.values).all():
+        return None
+    if tidy.time[0] > positions.time[-1] or (len(tidy) > 1 and tidy.time[-1] < positions.time[0]):
+        warnings.append(f"left out the {what} ({_span(tidy)}), which are not on the clock of the positions")
+        return None
+    if not np.array_equal(tidy.time, positions.time):  # Otherwise the same faults were just reported.
+        warnings += found
+    return tidy
 
 
 def _gaps(positions: Series) -> list[str]:

@@ -30,11 +30,14 @@ _FORMATS = (
 """The first that recognises a path reads it."""
 
 
-def load(path: Path, robot: Robot | None = None) -> Log:
-    """Read a recording of any known format. With `robot`, joints get the robot's own names."""
+def load(path: Path, robot: Robot | None = None, *, any_angles: bool = False) -> Log:
+    """Read a recording of any known format. With `robot`, joints get the robot's own names.
+
+    `any_angles` lets through angles too large to be radians, for `diagnose`, which names their unit.
+    """
     with naming_os_errors(path):
         found = _recognise(path)
-        return _finish(found.read(path, robot), found, robot)
+        return _finish(found.read(path, robot), found, robot, any_angles)
 
 
 def load_pair(path: Path, robot: Robot | None = None) -> tuple[Log, Log]:
@@ -69,8 +72,8 @@ def _recognise(path: Path) -> _Format:
     raise InputError(f"{path}: not a log; expected one of: {'; '.join(each.name for each in _FORMATS)}{hint}")
 
 
-def _finish(raw: Log, found: _Format, robot: Robot | None) -> Log:
-    log = clean(raw if robot is None else _renamed(raw, robot))
+def _finish(raw: Log, found: _Format, robot: Robot | None, any_angles: bool = False) -> Log:
+    log = clean(raw if robot is None else _renamed(raw, robot), any_angles)
     if not found.fixes_time_unit:
         require_seconds(log)
     return log
