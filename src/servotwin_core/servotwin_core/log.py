@@ -51,7 +51,7 @@ class Log:
     torque_enabled: Series | None = None
     """1 or 0, held until the next sample. Without it, torque was on throughout."""
     imu: Series | None = None
-    """Orientation (w, x, y, z), gyro in rad/s and acceleration in m/s^2, in the sensor's axes: ten columns."""
+    """Ten columns in the sensor's axes: orientation (w, x, y, z), gyro (rad/s), acceleration (m/s^2)."""
     voltage: Series | None = None
     """The supply as the servos see it, in one column."""
     twist: Series | None = None
