@@ -12,7 +12,10 @@ from uuid import uuid4
 from servotwin_core.ros.environment import loopback_environment
 
 SERVOTWIN = [sys.executable, "-P", "-m", "servotwin"]
-DOMAIN = str(1 + os.getpid() % 100)
+_WORKER = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:])
+DOMAIN = str(
+    1 + (os.getppid() if "PYTEST_XDIST_WORKER" in os.environ else os.getpid()) % 25 * 4 + _WORKER % 4
+)
 PATIENCE_S = 180
 
 

@@ -12,6 +12,7 @@ from rosbags.highlevel import AnyReader
 
 from replay_compare import formats
 from running import PATIENCE_S, SERVOTWIN, background, environment, report, servotwin
+from support import ROOT
 
 pytestmark = pytest.mark.ros
 
@@ -31,6 +32,16 @@ with connected("manager", None) as node:
         state = call(node, GetState, sys.argv[1] + "/get_state", GetState.Request(), patience_s=120)
         seen.append([done, state.current_state.label])
 print(json.dumps(seen))
+"""
+
+LATE_POLICY = """
+import rclpy
+from sensor_msgs.msg import JointState
+rclpy.init()
+node = rclpy.create_node("policy")
+states = node.create_subscription(JointState, "joint_states", print, 1)
+node.create_timer(0.05, lambda: states.get_publisher_count() and print("matched", flush=True))
+rclpy.spin(node)
 """
 
 
@@ -86,3 +97,16 @@ def test_a_lasting_fault_ends_the_run_and_is_named_in_diagnostics_bag_and_report
     result = report("replay", bag, "--robot", "pendulum_xl330")
     assert "pendulum" in result["faults"][0]
     assert any("lasting fault" in warning for warning in result["warnings"])
+
+
+def test_an_emergency_stop_while_the_backend_waits_for_its_policy_keeps_it_from_starting(tmp_path):
+    robot = ROOT / "config" / "robots" / "pendulum_xl330.yaml"
+    node = ["-m", "mujoco_sim_node.node", "--ros-args", "-p", f"robot:={robot}", "-p", "commander:=policy"]
+    with background([sys.executable, *node], tmp_path) as run:
+        assert manage("sim", "configure") == [[False, "inactive"]]
+        servotwin("stop")
+        with background([sys.executable, "-c", LATE_POLICY], tmp_path) as policy:
+            policy.wait_until(lambda: "matched" in policy.output)
+            assert manage("sim", "deactivate") == [[False, "inactive"]]
+        run.process.terminate()
+        assert run.finish() == 1

@@ -33,7 +33,7 @@ def print_comparison(
         ("real:", comparison.real_source, comparison.real_origin),
     ):
         label = Text(" (emulated)" if origin == "emulated" else "", "bold yellow")
-        console.print(_plain(f"{side} {source}") + label, soft_wrap=True)
+        console.print(plain(f"{side} {source}") + label, soft_wrap=True)
     console.print(_table(comparison, extra or {}))
     console.print(Text("Positive delay and phase: real is late. +- is a 95 % interval.", "dim"))
     noted: dict[str, list[str]] = {}
@@ -41,9 +41,9 @@ def print_comparison(
         if figures.note:
             noted.setdefault(figures.note, []).append(joint)
     for note, joints in noted.items():
-        console.print(_plain(f"{', '.join(joints)}: {note}"))
+        console.print(plain(f"{', '.join(joints)}: {note}"))
     for warning in comparison.warnings:
-        console.print(Text.assemble(("warning: ", "yellow"), _plain(warning)))
+        console.print(Text.assemble(("warning: ", "yellow"), plain(warning)))
 
 
 def _table(comparison: Comparison, extra: Mapping[str, Mapping[str, str]]) -> Table:
@@ -52,10 +52,10 @@ def _table(comparison: Comparison, extra: Mapping[str, Mapping[str, str]]) -> Ta
     for title, *_ in _COLUMNS:
         table.add_column(title, justify="right", no_wrap=True)
     for title in extra:
-        table.add_column(_plain(title), justify="right", overflow="fold")
+        table.add_column(plain(title), justify="right", overflow="fold")
     for joint, figures in comparison.joints.items():
-        added = [_plain(column.get(joint, _MISSING)) for column in extra.values()]
-        table.add_row(_plain(joint), *_cells(figures), *added)
+        added = [plain(column.get(joint, _MISSING)) for column in extra.values()]
+        table.add_row(plain(joint), *_cells(figures), *added)
     table.add_section()
     overall = replace(mean_figures(list(comparison.joints.values())), delay_ci_ms=None, frequency_hz=None)
     table.add_row("mean", *_cells(overall, missing=""), style="bold")
@@ -69,6 +69,6 @@ def _cells(figures: JointFigures, missing: str = _MISSING) -> list[str]:
     ]
 
 
-def _plain(text: str) -> Text:
+def plain(text: str) -> Text:
     """Control characters are spelt out, so that a name in a file cannot drive the terminal."""
     return Text("".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text))

@@ -12,7 +12,7 @@ from rich.text import Text
 
 from replay_compare.sweep._figures import LEAST_PROGRESS, Row
 from replay_compare.sweep._sweep import Sweep
-from replay_compare.table import _plain
+from replay_compare.table import plain
 
 _COLUMNS = (
     # Title, key, format.
@@ -39,7 +39,7 @@ def progress_bar(runs: int) -> Iterator[Callable[[], None]]:
 
 def print_sweep(sweep: Sweep, console: Console) -> None:
     vx, vy, wz = sweep.command
-    console.print(_plain(f"{sweep.robot}: {sweep.policy}"), soft_wrap=True)
+    console.print(plain(f"{sweep.robot}: {sweep.policy}"), soft_wrap=True)
     console.print(
         f"Command {vx:g},{vy:g},{wz:g} for {sweep.duration_s:g} s, {sweep.plan.seeds} runs of each condition."
     )
@@ -49,7 +49,7 @@ def print_sweep(sweep: Sweep, console: Console) -> None:
     note = f"Stalls: stays up, but makes under {LEAST_PROGRESS:.0%} of the command. CoT: cost of transport."
     console.print(Text(note, "dim"))
     for warning in sweep.warnings:
-        console.print(Text.assemble(("warning: ", "yellow"), _plain(warning)))
+        console.print(Text.assemble(("warning: ", "yellow"), plain(warning)))
 
 
 def _table(rows: Sequence[Row], turning: bool) -> Table:

@@ -132,8 +132,8 @@ class BackendNode:
         self._host.node.transition("configure")
         readers, commander = self._settings.wait_for, self._settings.commander
         everyone = (*readers, commander) if commander else readers
-        self._host.wait_for({topics.STATES: everyone, topics.APPLIED: readers})
-        if not self._host.stopping:
+        self._host.wait_for({topics.STATES: everyone, topics.APPLIED: readers}, serving=True)
+        if not (self._host.stopping or self._faults or self._gate):
             self._host.node.transition("activate")
 
     def _stop_driving(self, relax: bool) -> None:

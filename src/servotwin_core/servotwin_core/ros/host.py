@@ -71,13 +71,19 @@ class Host:
         """A timer that neither simulated time nor a change of the date disturbs."""
         return self.node.create_timer(seconds, callback, clock=self._steady)
 
-    def wait_for(self, listeners: Mapping[str, Any]) -> None:
-        """Wait until, for each of our topics, the nodes with these names would get its first message."""
+    def wait_for(self, listeners: Mapping[str, Any], serving: bool = False) -> None:
+        """Wait until, for each of our topics, the nodes with these names would get its first message.
+
+        With `serving`, callbacks run meanwhile, and those still waiting at the end have run too.
+        """
+        pause = self._serve if serving else time.sleep
         deadline = time.monotonic() + _PEER_TIMEOUT_S
         while not self.stopping and (absent := self._absent(listeners)):
             if time.monotonic() > deadline:
                 raise ServotwinError(f"no subscriber appeared in {_PEER_TIMEOUT_S:g} s: {absent}")
-            time.sleep(_POLL_S)
+            pause(_POLL_S)
+        if serving:
+            self._serve(_POLL_S)
 
     def require_sole_publisher(self, topic: str) -> None:
         """Two runs on the same topics would drive each other's robot."""
@@ -115,6 +121,11 @@ class Host:
             self._executor.spin_once(timeout_sec=_POLL_S)
             if received() != count:
                 count, changed = received(), time.monotonic()
+
+    def _serve(self, seconds: float) -> None:
+        end = time.monotonic() + seconds
+        while (left := end - time.monotonic()) > 0:
+            self._executor.spin_once(timeout_sec=left)
 
     def _claim(self, topic: str) -> bool:
         """Discovery can be slow on a busy machine. A name among Linux's abstract sockets is taken at once."""
