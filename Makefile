@@ -20,7 +20,8 @@ demo: install
 	@$(BIN)/servotwin demo
 
 test: install .venv/.dev
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest -n 3 --dist worksteal -m "not alone"
+	$(BIN)/python -m pytest -m alone
 
 lint: install .venv/.dev
 	$(BIN)/ruff check .

@@ -80,7 +80,9 @@ def gait(name, bag):
 
 @pytest.mark.parametrize("name", WALKERS)
 @pytest.mark.parametrize(
-    "backend", [("--fast",), ("--backend", "real", "--port", "emulated")], ids=["sim", "emulated"]
+    "backend",
+    [("--fast",), pytest.param(("--backend", "real", "--port", "emulated"), marks=pytest.mark.alone)],
+    ids=["sim", "emulated"],
 )
 def test_the_makers_policy_walks_for_ten_seconds(tmp_path, name, backend):
     walker, folder = WALKERS[name], SHARED / "robots" / name
