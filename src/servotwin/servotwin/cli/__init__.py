@@ -4,7 +4,20 @@ import sys
 
 import typer
 
-from servotwin.cli import calibrate, compare, demo, doctor, emulate, monitor, policy, replay, run, stop, sweep
+from servotwin.cli import (
+    calibrate,
+    compare,
+    demo,
+    doctor,
+    emulate,
+    fit,
+    monitor,
+    policy,
+    replay,
+    run,
+    stop,
+    sweep,
+)
 from servotwin_core import __version__
 from servotwin_core.errors import ServotwinError
 
@@ -25,6 +38,7 @@ for _command in (
     calibrate.calibrate,
 ):
     _app.command()(_command)
+_app.command(context_settings={"ignore_unknown_options": True})(fit.fit)  # For `--validate LOG...`.
 
 
 @_app.callback(invoke_without_command=True)
