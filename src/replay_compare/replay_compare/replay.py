@@ -1,25 +1,50 @@
 """A log's targets through the simulator, from its first pose."""
 
+import math
 from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from mujoco_sim_node.params import load_params
+from mujoco_sim_node.params import Params, load_params
 from mujoco_sim_node.pendulum import pendulum_plant
 from mujoco_sim_node.plant import Plant
 from replay_compare.recorded_settings import differences, require_recorded_settings
 from servotwin_core.errors import InputError
 from servotwin_core.log import Log, Series
-from servotwin_core.robot import Robot
+from servotwin_core.robot import Joint, Robot
 from servotwin_core.run_info import describe_run
 from servotwin_core.units import Floats
 
-__all__ = ["replay"]
+__all__ = ["Stage", "replay", "stage"]
 
 _MAX_SPAN_HOURS = 6
 _LIMIT_MARGIN_RAD = 0.2
 """Further than this past a joint's limits, a target suggests another unit or zero."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Stage:
+    """A simulator that is ready for one log. The series have a column for each of the robot's joints."""
+
+    plant: Plant
+    columns: list[int]
+    """Of the joints in common, in the log."""
+    places: list[int]
+    """Of the same joints, in the robot."""
+    targets: Series
+    positions: Series
+    torque_enabled: Series | None
+    start: Floats
+    registers: list[dict[str, float]]
+    """Each servo's gains and limiters, as `Plant.set_firmware` takes them."""
+    voltage: float
+    warnings: tuple[str, ...]
+
+    def run(self) -> tuple[Floats, Floats]:
+        """Positions and velocities at the times of the log's readings, running free."""
+        return self.plant.rollout(self.targets, self.positions.time, self.start, self.torque_enabled)
 
 
 def replay(
@@ -37,33 +62,13 @@ def replay(
     own pendulum, gain and voltage replace those of `robot`, which must be one servo of the same family.
     With `recorded_settings`, so do the gains and limiters that the servos of a recorded run had.
     """
-    _require_sane_span(log)
-    if log.pendulum:
-        plant = pendulum_plant(log.pendulum, robot, params_file, overrides, seed=seed)
-        columns, places, warnings = [0], [0], []
-    else:
-        columns, places = _match(log, robot)
-        plant = Plant(robot, load_params(robot, params_file, overrides), seed=seed)
-        warnings = _unmatched(log, robot, columns, places) + _beyond_limits(log, robot, columns, places)
-    if recorded_settings:
-        for name, settings in require_recorded_settings(log, robot).items():
-            plant.set_firmware(robot.index(name), **settings)
-    else:
-        warnings += differences(log, robot)
+    staged = stage(log, robot, load_params(robot, params_file, overrides), seed, recorded_settings)
+    plant, columns, places, times = staged.plant, staged.columns, staged.places, log.positions.time
 
     def chosen(series: Series) -> Series:
         return Series(series.time, series.values[:, columns])
 
-    def for_robot(series: Series) -> Series:
-        """With NaN, which changes nothing, for the joints that the log lacks."""
-        values = np.full((len(series), len(robot.joints)), np.nan)
-        values[:, places] = series.values[:, columns]
-        return Series(series.time, values)
-
-    targets, times = for_robot(log.targets), log.positions.time
-    start = _first(for_robot(log.positions), otherwise=_first(targets, otherwise=robot.home))
-    torque = for_robot(log.torque_enabled) if log.torque_enabled else None
-    positions, velocities = plant.rollout(targets, times, start, torque)
+    positions, velocities = staged.run()
     return Log(
         source=f"replay of {log.source}",
         joints=tuple(log.joints[column] for column in columns),
@@ -78,8 +83,53 @@ def replay(
             "replay_of": {"source": log.source, "origin": log.origin},
             "params": {name: servo.model_dump(mode="json") for name, servo in plant.params.items()},
         },
+        warnings=staged.warnings,
+    )
+
+
+def stage(log: Log, robot: Robot, params: Params, seed: int = 0, recorded_settings: bool = False) -> Stage:
+    """Set the simulator up as `replay` does, with these parameters."""
+    _require_sane_span(log)
+    registers = [_registers(joint) for joint in robot.joints.values()]
+    if bench := log.pendulum:
+        plant = pendulum_plant(bench, robot, overrides=dict(params[robot.names[0]]), seed=seed)
+        registers[0] |= {"p": bench.p_gain, "i": 0, "d": 0}
+        columns, places, warnings = [0], [0], []
+    else:
+        columns, places = _match(log, robot)
+        plant = Plant(robot, params, seed=seed)
+        warnings = _unmatched(log, robot, columns, places) + _beyond_limits(log, robot, columns, places)
+    if recorded_settings:
+        for name, settings in require_recorded_settings(log, robot).items():
+            plant.set_firmware(robot.index(name), **settings)
+            registers[robot.index(name)] |= settings
+    else:
+        warnings += differences(log, robot)
+
+    def for_robot(series: Series) -> Series:
+        """With NaN, which changes nothing, for the joints that the log lacks."""
+        values = np.full((len(series), len(robot.joints)), np.nan)
+        values[:, places] = series.values[:, columns]
+        return Series(series.time, values)
+
+    targets, positions = for_robot(log.targets), for_robot(log.positions)
+    return Stage(
+        plant=plant,
+        columns=columns,
+        places=places,
+        targets=targets,
+        positions=positions,
+        torque_enabled=for_robot(log.torque_enabled) if log.torque_enabled else None,
+        start=_first(positions, otherwise=_first(targets, otherwise=robot.home)),
+        registers=registers,
+        voltage=bench.voltage if bench else robot.supply.voltage,
         warnings=tuple(warnings),
     )
+
+
+def _registers(joint: Joint) -> dict[str, float]:
+    given = (*joint.gains, *joint.limiters, ("dead_band", 0.0))
+    return {name: math.inf if value is None else value for name, value in given}
 
 
 def _require_sane_span(log: Log) -> None:

@@ -1,0 +1,80 @@
+"""What the user asks of a fit: its model, and which parameters are shared, fixed, freed or bounded."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from mujoco_sim_node.params import ServoParams
+from replay_compare.fit.parameters import FRICTION, PARAMETERS
+from servotwin_core.errors import InputError, unknown
+from servotwin_core.robot import Robot
+
+MODELS = ("auto", "pace", *FRICTION)
+
+
+@dataclass
+class Rules:
+    """For one joint, by parameter."""
+
+    model: str = "auto"
+    fixed: set[str] = field(default_factory=set)
+    free: set[str] = field(default_factory=set)
+    shared: set[str] = field(default_factory=set)
+    bounds: dict[str, tuple[float, float]] = field(default_factory=dict)
+
+
+def resolve(
+    robot: Robot,
+    model: str,
+    share: Sequence[str],
+    fix: Sequence[str],
+    free: Sequence[str],
+    bounds: Mapping[str, tuple[float, float]],
+) -> dict[str, Rules]:
+    """Each joint's rules. A key is `NAME` for every joint, or `JOINT.NAME` for one, which wins."""
+    if model not in MODELS:
+        raise InputError(unknown("servo model", model, MODELS))
+    rules = {joint: Rules(model, shared={"delay"} if model == "pace" else set()) for joint in robot.names}
+    if both := set(fix) & {*free, *share, *bounds}:
+        raise InputError(f"{min(both)} cannot be fixed and also freed, shared or bounded")
+    for key in sorted([*share, *free, *bounds, *fix], key=lambda key: "." in key):
+        owner, dot, name = key.rpartition(".")
+        known = ServoParams.model_fields if key in fix else PARAMETERS
+        if name not in known:
+            raise InputError(unknown("parameter to fit", name, PARAMETERS))
+        for joint in [robot.names[robot.index(owner)]] if dot else robot.names:
+            own = rules[joint]
+            if key in fix:
+                own.fixed.add(name)
+                continue
+            own.fixed.discard(name)
+            own.free.add(name)
+            if key in share:
+                own.shared.add(name)
+            if key in bounds:
+                own.bounds[name] = _checked(key, name, *bounds[key])
+    return rules
+
+
+def parse_bounds(settings: Iterable[str]) -> dict[str, tuple[float, float]]:
+    """Read `[JOINT.]NAME=LOW,HIGH`, as typed on a command line."""
+    bounds = {}
+    for setting in settings:
+        key, _, values = setting.partition("=")
+        try:
+            low, high = map(float, values.split(","))
+        except ValueError:
+            raise InputError(f"{setting!r}: write NAME=LOW,HIGH in SI units, such as delay=0,0.05") from None
+        bounds[key.strip()] = low, high
+    return bounds
+
+
+def _checked(key: str, name: str, low: float, high: float) -> tuple[float, float]:
+    parameter = PARAMETERS[name]
+    within = max(low, parameter.low), min(high, parameter.high)
+    if math.isnan(low) or math.isnan(high) or within[0] >= within[1]:
+        raise InputError(
+            f"{key}={low:g},{high:g}: give the lower bound first, and a range that overlaps "
+            f"{parameter.low:g} to {parameter.high:g} {parameter.unit}".rstrip()
+        )
+    return within

@@ -1,0 +1,75 @@
+"""Levenberg-Marquardt within bounds, on a loss that sticking and slipping make rough."""
+
+from dataclasses import dataclass
+from threading import Event
+
+import numpy as np
+
+from replay_compare.fit._problem import Problem, Slopes
+from servotwin_core.units import Floats
+
+DIFFERENCE = 0.02
+"""Of a prior's width: long enough to see past the roughness."""
+_TRIALS = ((1, 1.0), (1, 2.5), (10, 1.5), (100, 1.5))
+"""Factors on the damping and on the step, tried side by side. Reweighted least squares steps short."""
+_LONGEST_STEP = 1.0
+_FIRST_DAMPING = 0.01
+
+
+@dataclass(frozen=True)
+class Minimum:
+    point: Floats
+    objective: float
+    losses: Floats
+    """By joint and block."""
+    slopes: Slopes
+    """From the last step's start."""
+
+
+def descend(problem: Problem, starts: Floats, tolerance: float, most_steps: int, stop: Event) -> Minimum:
+    """From the best of `starts`, until a step gains less than `tolerance`, as a share of the loss."""
+    point, objective, losses, _ = _best(problem, starts)
+    damping, failures = _FIRST_DAMPING, 0
+    for count in range(most_steps):
+        slopes = problem.slopes(point, DIFFERENCE * (-1) ** count)
+        if stop.is_set():
+            break
+        trials = [point + _step(problem, point, slopes, damping * more, far) for more, far in _TRIALS]
+        found, reached, its_losses, which = _best(problem, np.array(trials))
+        gain = objective - reached
+        if gain > 0:
+            point, objective, losses = found, reached, its_losses
+            damping *= _TRIALS[which][0] / 4
+        else:
+            damping *= 300
+            failures += 1
+        if 0 < gain < tolerance or (gain <= 0 and failures > 1):
+            break
+    return Minimum(point, objective, losses, slopes)
+
+
+def _best(problem: Problem, points: Floats) -> tuple[Floats, float, Floats, int]:
+    points = np.clip(points, problem.lower, problem.upper)
+    losses = problem.losses(points)
+    objectives = problem.objective(points, losses)
+    which = int(np.argmin(objectives))
+    return points[which], float(objectives[which]), losses[:, which], which
+
+
+def _step(problem: Problem, point: Floats, slopes: Slopes, damping: float, stretch: float) -> Floats:
+    """A variable that would pass a bound stops on it, and the others make up for that."""
+    gradient = slopes.gradient[problem.training].sum(axis=0) + problem.prior * (point - problem.centre)
+    curvature = slopes.bounding[problem.training].sum(axis=0) / stretch
+    curvature += (problem.prior + damping) * np.eye(len(point))
+    least, most = problem.lower - point, problem.upper - point
+    step = np.zeros(len(point))
+    free = ~(((least >= 0) & (gradient > 0)) | ((most <= 0) & (gradient < 0)))
+    while free.any():
+        pull = gradient[free] + curvature[free][:, ~free] @ step[~free]
+        step[free] = -np.linalg.solve(curvature[free][:, free], pull)
+        outside = (step < least) | (step > most)
+        if not outside.any():
+            break
+        step = np.clip(step, least, most)
+        free &= ~outside
+    return step / max(1.0, np.abs(step).max(initial=0) / _LONGEST_STEP)

@@ -1,0 +1,54 @@
+"""Intervals from a jackknife over blocks of time, which holds when errors are autocorrelated."""
+
+import numpy as np
+from scipy.special import stdtrit
+
+from replay_compare.fit._problem import Problem, Slopes
+from replay_compare.fit.parameters import PARAMETERS
+from replay_compare.fit.result import Estimate
+from servotwin_core.units import Bools, Floats
+
+_QUANTILE = 0.975
+_IDENTIFIED = 0.2
+"""The widest half interval of an identifiable parameter, in widths of its prior: about 20 %."""
+
+
+def estimates(
+    problem: Problem, point: Floats, slopes: Slopes, fitted: Bools
+) -> dict[str, dict[str, Estimate]]:
+    """A variable that was not fitted gets the interval that it would have if it joined those that were."""
+    half = np.zeros(len(point))
+    half[fitted] = _half_widths(problem, slopes, fitted)
+    for index in np.flatnonzero(~fitted):
+        joined = _neighbours(problem, index) & fitted
+        joined[index] = True
+        half[index] = _half_widths(problem, slopes, joined)[joined[:index].sum()]
+    found: dict[str, dict[str, Estimate]] = {subject.name: {} for subject in problem.subjects}
+    for index, (variable, axis) in enumerate(zip(problem.variables, problem.axes, strict=True)):
+        value, *ends = map(float, axis.values(point[index] + half[index] * np.array([0, -1, 1])))
+        known = bool(half[index] < _IDENTIFIED)
+        advice = None if known else PARAMETERS[variable.name].motion
+        for joint in variable.joints:
+            found[joint][variable.name] = Estimate(
+                value, min(ends), max(ends), known, advice, bool(fitted[index])
+            )
+    return found
+
+
+def _neighbours(problem: Problem, index: int) -> Bools:
+    joints = set(problem.variables[index].joints)
+    return np.array([not joints.isdisjoint(variable.joints) for variable in problem.variables])
+
+
+def _half_widths(problem: Problem, slopes: Slopes, chosen: Bools) -> Floats:
+    gradient = slopes.gradient[problem.training][:, chosen]
+    curvature = slopes.curvature[problem.training][:, chosen][:, :, chosen]
+    whole = curvature.sum(axis=0) + problem.prior * np.eye(chosen.sum())
+    shifts = np.linalg.solve(whole - curvature, (gradient - gradient.mean(axis=0))[:, :, None])[:, :, 0]
+    squares = shifts**2
+    # What the logs leave open is as uncertain as the prior says.
+    left_open = np.sum((problem.prior * np.linalg.inv(whole)) ** 2, axis=1)
+    # Satterthwaite's count, for a parameter that only a few blocks speak of. A square's variance is 2/3 of its mean square.
+    freedom = 3 * squares.sum(axis=0) ** 2 / np.maximum((squares**2).sum(axis=0), 1e-300) - 2
+    factor = stdtrit(np.clip(freedom, 2, len(shifts) - 1), _QUANTILE)
+    return np.asarray(np.sqrt(factor**2 * squares.sum(axis=0) + 4 * left_open))

@@ -1,0 +1,88 @@
+"""A fit in the terminal. Names and messages are printed as text, never as markup."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+from rich import box
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+from rich.table import Table
+from rich.text import Text
+
+from replay_compare.fit import _fit
+from replay_compare.fit.parameters import PARAMETERS
+from replay_compare.fit.result import Fit, Score
+from replay_compare.table import plain
+
+
+def print_fit(fit: Fit, console: Console) -> None:
+    """The estimates, what would identify the rest, the scores and the warnings."""
+    console.print(_estimates(fit))
+    advice: dict[str, dict[str, list[str]]] = {}
+    for joint, estimates in fit.estimates.items():
+        for name, estimate in estimates.items():
+            if estimate.advice:
+                advice.setdefault(estimate.advice, {}).setdefault(name, []).append(joint)
+    if advice:
+        console.print("These logs cannot identify the following (marked ?). To do so, record:")
+    for motion, names in advice.items():
+        subjects = (
+            name if len(joints) == len(fit.estimates) else f"{name} ({', '.join(joints)})"
+            for name, joints in names.items()
+        )
+        console.print(plain(f"- {motion}: {'; '.join(subjects)}"))
+    console.print()
+    console.print(_scores(fit))
+    console.print(
+        Text("Mean absolute error in mrad of free-running replay, before and after the fit.", "dim")
+    )
+    for warning in fit.warnings:
+        console.print(Text.assemble(("warning: ", "yellow"), plain(warning)))
+
+
+@contextmanager
+def progress_bar() -> Iterator[_fit.Progress]:
+    """A bar on standard error, if that is a terminal."""
+    console = Console(stderr=True)
+    columns = TextColumn("{task.description}"), BarColumn(), TimeElapsedColumn()
+    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task("Starting", total=None)
+        yield lambda step, done, total: bar.update(task, description=step, completed=done, total=total + 0.01)
+
+
+def _table(*titles: str, left: int) -> Table:
+    table = Table(box=box.HORIZONTALS, show_edge=False, padding=0, header_style="bold")
+    for index, title in enumerate(titles):
+        table.add_column(title, justify="left" if index < left else "right", overflow="fold")
+    return table
+
+
+def _estimates(fit: Fit) -> Table:
+    table = _table("parameter", "unit", "start", "fit", "95 % from", "to", "", left=2)
+    for joint, estimates in fit.estimates.items():
+        if fitted := {name: each for name, each in estimates.items() if each.fitted}:
+            table.add_row(plain(f"{joint} ({fit.model[joint].upper()})"), style="bold")
+        for name, each in fitted.items():
+            numbers = (getattr(fit.start[joint], name), each.value, each.low, each.high)
+            cells = ("none" if number == math.inf else f"{number:.3g}" for number in numbers)
+            table.add_row(f" {name}", PARAMETERS[name].unit, *cells, "" if each.identifiable else "?")
+    return table
+
+
+def _scores(fit: Fit) -> Table:
+    def cell(scores: list[Score]) -> str:
+        if not scores:
+            return "-"
+        before, after = 1e3 * np.mean([(score.before, score.after) for score in scores], axis=0)
+        return f"  {before:.1f} -> {after:4.1f}"
+
+    table = _table("joint", *(part.replace("_", " ") for part in fit.scores), left=1)
+    for joint in fit.params:
+        table.add_row(
+            plain(joint), *(cell([part[joint]] if joint in part else []) for part in fit.scores.values())
+        )
+    table.add_section()
+    table.add_row("mean", *(cell(list(part.values())) for part in fit.scores.values()), style="bold")
+    return table

@@ -1,0 +1,125 @@
+"""What can be fitted: the parameters, the groups that they join a model in, and the friction models."""
+
+import math
+from dataclasses import dataclass
+
+from mujoco_sim_node.params import ServoParams
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """The search moves `log(value + knee) / width`, or `value / width` if there is no knee.
+
+    So a parameter changes by ratios above its knee, and can still reach 0.
+    """
+
+    unit: str
+    low: float
+    high: float
+    knee: float | None
+    width: float
+    """How far from its start the parameter is expected to be."""
+    motion: str
+    """What identifies it."""
+    tries: tuple[float, ...] = ()
+    """Values to start from as well, where the error is flat or has several dips."""
+    limit: bool = False
+    """The search moves its reciprocal, so that it can be open. `knee` is of that."""
+    per_stall: int = 0
+    """`knee` and `tries` are in units of this power of the servo's stall torque."""
+
+
+_FAST = "a chirp up to 5 Hz or more, or steps"
+_SPEEDS = "sweeps at several steady speeds, slow and fast"
+_SLOW = "slow sweeps in both directions"
+_CREEP = "very slow sweeps that stop and start"
+_LOADED = "slow sweeps up and down against gravity, with and without a weight"
+_HEAVY = "lifting and lowering a weight near what the servo can hold"
+_STALL = "large steps that saturate the drive, with a known weight"
+_SMALL = "steps of a few ticks in both directions"
+
+PARAMETERS = {
+    "armature": Parameter("kg m^2", 1e-5, 10, 0, 1, _FAST),
+    "friction_viscous": Parameter("N m s/rad", 0, 100, 0.01, 1, _SPEEDS, per_stall=1),
+    "friction_base": Parameter("N m", 0, 100, 0.005, 1, _SLOW, per_stall=1),
+    "encoder_bias": Parameter(
+        "rad", -0.5, 0.5, None, 0.1, "slow, wide sweeps with gravity loading the joint"
+    ),
+    "delay": Parameter("s", 0, 1, 0.04, 1, _FAST, tries=(0.01, 0.03, 0.06, 0.12, 0.25)),
+    "error_gain_ratio": Parameter("", 0.05, 20, 0, 0.7, "holds and sweeps under a known weight"),
+    "kt": Parameter("N m/A", 0.01, 50, 0, 0.5, "steps that reach full speed, and a drop with torque off"),
+    "R": Parameter("ohm", 0.1, 100, 0, 0.5, _STALL),
+    "dead_band": Parameter("rad", 0, 0.2, 0.003, 1, _SMALL, tries=(0.01, 0.03)),
+    "max_speed": Parameter(
+        "rad/s", 0.05, math.inf, 0.02, 1, "steps of 1 rad or more", (0.5, 1, 2, 3, 4.5, 8), True
+    ),
+    "max_acceleration": Parameter(
+        "rad/s^2", 0.5, math.inf, 0.005, 2, "steps of several sizes", (5, 10, 20, 40, 80, 200), True
+    ),
+    "backlash": Parameter(
+        "rad",
+        0,
+        0.3,
+        0.01,
+        1,
+        "reversals, and sweeps through where the load changes sign",
+        (0.004, 0.015, 0.05),
+    ),
+    "friction_stribeck": Parameter("N m", 0, 100, 0.005, 1, _CREEP, tries=(0.005,), per_stall=1),
+    "dtheta_stribeck": Parameter("rad/s", 0.01, 10, 0, 1.5, _CREEP, tries=(0.05, 0.3, 1.5)),
+    "alpha": Parameter("", 0.5, 10, 0, 0.5, _CREEP),
+    "load_friction_base": Parameter("", 0, 0.9, 0.1, 1, _LOADED),
+    "load_friction_stribeck": Parameter("", 0, 0.9, 0.1, 1, _LOADED),
+    "load_friction_motor": Parameter("", 0, 0.9, 0.1, 1, _LOADED),
+    "load_friction_external": Parameter("", 0, 0.9, 0.1, 1, _LOADED),
+    "load_friction_motor_stribeck": Parameter("", 0, 0.9, 0.1, 1, _HEAVY),
+    "load_friction_external_stribeck": Parameter("", 0, 0.9, 0.1, 1, _HEAVY),
+    "load_friction_motor_quad": Parameter("1/(N m)", 0, 2, 0.1, 1, _HEAVY, per_stall=-1),
+    "load_friction_external_quad": Parameter("1/(N m)", 0, 2, 0.1, 1, _HEAVY, per_stall=-1),
+    # Only on request: encoder logs seldom tell these from others above.
+    "derivative_gain": Parameter("", 0, 1, 1e-5, 1, "the same chirp at two D gains"),
+    "integral_gain": Parameter("", 0, 100, 1e-4, 1, "long holds under load, with an I gain"),
+    "max_pwm": Parameter("", 0.02, 1, 0, 0.5, _STALL),
+    "max_current": Parameter("A", 0.02, math.inf, 0.1, 1, _STALL, (0.3, 0.6, 1.2), True),
+    "sensor_delay": Parameter("s", 0, 1, 0.04, 1, "none: encoders show only its sum with delay, so fix that"),
+}
+
+PACE = ("armature", "friction_viscous", "friction_base", "encoder_bias", "delay")
+"""Always fitted."""
+
+EXTRAS = (
+    ("error_gain_ratio",),
+    ("max_acceleration",),
+    ("max_speed",),
+    ("kt", "R"),
+    ("dead_band",),
+    ("backlash",),
+)
+"""Each group is fitted only if that predicts unseen data better."""
+
+_STRIBECK = ("friction_stribeck", "dtheta_stribeck", "alpha")
+_DIRECTIONAL = (
+    "load_friction_motor",
+    "load_friction_external",
+    "load_friction_motor_stribeck",
+    "load_friction_external_stribeck",
+)
+FRICTION = {
+    "m1": (),
+    "m2": _STRIBECK,
+    "m3": ("load_friction_base",),
+    "m4": (*_STRIBECK, "load_friction_base", "load_friction_stribeck"),
+    "m5": (*_STRIBECK, *_DIRECTIONAL),
+    "m6": (*_STRIBECK, *_DIRECTIONAL, "load_friction_motor_quad", "load_friction_external_quad"),
+}
+"""What each of BAM's models has beside Coulomb and viscous friction."""
+FRICTION_TERMS = tuple(
+    name for name in PARAMETERS if name == "friction_stribeck" or name.startswith("load_friction")
+)
+"""The coefficients that are 0 in a model that lacks them."""
+
+
+def friction_model(servo: ServoParams) -> str:
+    """The simplest model that has all of the servo's terms."""
+    used = {name for name in FRICTION_TERMS if getattr(servo, name)}
+    return next((model for model, names in FRICTION.items() if used <= set(names)), "m6")

@@ -1,0 +1,158 @@
+"""What a fit found, and its file."""
+
+import math
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from mujoco_sim_node.params import Params, ServoParams, save_params
+from servotwin_core import __version__
+from servotwin_core.errors import InputError
+from servotwin_core.schema import Section, read_json, validate
+
+Part = Literal["train", "held_out", "validate"]
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """One parameter of one servo, with its 95 % interval. A limit that is open is infinite."""
+
+    value: float
+    low: float
+    high: float
+    identifiable: bool
+    advice: str | None = None
+    """The motion that would identify it, if these logs do not."""
+    fitted: bool = True
+    """False if the logs gave no reason to move it from its start."""
+
+
+@dataclass(frozen=True)
+class Score:
+    """Mean absolute error of free-running replay in the plant, in radians: the mean over the logs."""
+
+    before: float
+    after: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fit:
+    robot: str
+    params: Params
+    start: Params
+    estimates: dict[str, dict[str, Estimate]]
+    """By joint, then parameter."""
+    model: dict[str, str]
+    """Each joint's friction model, `m1` to `m6`."""
+    scores: dict[Part, dict[str, Score]]
+    """By part of the data, then joint. A part that there was none of is absent."""
+    warnings: tuple[str, ...] = ()
+    sources: dict[str, list[str]] = field(default_factory=dict)
+    """The logs, under `train` and `validate`."""
+    settings: dict[str, Any] = field(default_factory=dict)
+    """The seed and the choices that it was made with."""
+    interrupted: bool = False
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "format_version": 1,
+            "joints": _dump(self.params),
+            "servotwin": __version__,
+            "robot": self.robot,
+            "sources": self.sources,
+            "settings": self.settings,
+            "interrupted": self.interrupted,
+            "model": self.model,
+            "scores": {
+                part: {joint: asdict(score) for joint, score in scores.items()}
+                for part, scores in self.scores.items()
+            },
+            "estimates": {
+                joint: {name: _without_infinity(each) for name, each in estimates.items()}
+                for joint, estimates in self.estimates.items()
+            },
+            "start": _dump(self.start),
+            "warnings": list(self.warnings),
+        }
+
+
+class _Estimate(Section):
+    value: float | None
+    low: float | None
+    high: float | None
+    identifiable: bool
+    advice: str | None
+    fitted: bool
+
+
+class _Provenance(Section):
+    servotwin: str
+    robot: str
+    sources: dict[str, list[str]]
+    settings: dict[str, Any]
+    interrupted: bool
+    model: dict[str, str]
+    scores: dict[Part, dict[str, Score]]
+    estimates: dict[str, dict[str, _Estimate]]
+    start: Params
+    warnings: tuple[str, ...]
+
+
+class _File(Section):
+    format_version: Literal[1]
+    joints: dict[str, ServoParams]
+    provenance: _Provenance
+
+
+def save_fit(fit: Fit, path: Path) -> None:
+    """Write a parameter file, with all else under `provenance`. It replaces only another parameter file."""
+    check_destination(path)
+    rest = {key: value for key, value in fit.to_json().items() if key not in ("format_version", "joints")}
+    save_params(fit.params, path, rest)
+
+
+def load_fit(path: Path) -> Fit:
+    content = read_json(path)
+    provenance = content.get("provenance") if isinstance(content, dict) else None
+    if not isinstance(provenance, dict) or "estimates" not in provenance:
+        raise InputError(f"{path}: not a file that `servotwin fit` wrote: it has no `provenance.estimates`")
+    file = validate(_File, content, path)
+    rest = {key: value for key, value in file.provenance if key not in ("servotwin", "estimates")}
+    estimates = {
+        joint: {name: _with_infinity(each) for name, each in found.items()}
+        for joint, found in file.provenance.estimates.items()
+    }
+    return Fit(params=file.joints, estimates=estimates, **rest)
+
+
+def check_destination(path: Path) -> None:
+    """Raise `InputError` unless a fit may be written there: it could be someone's only recording."""
+    if path.is_dir():
+        raise InputError(f"{path}: is a folder; give the name of a file to write")
+    if not path.absolute().parent.is_dir():
+        raise InputError(f"{path}: there is no folder {path.parent}")
+    if path.is_file() and path.stat().st_size and not _is_parameter_file(path):
+        raise InputError(f"{path}: exists and is not a servotwin parameter file; choose another name")
+
+
+def _is_parameter_file(path: Path) -> bool:
+    try:
+        content = read_json(path)
+    except InputError:
+        return False
+    return isinstance(content, dict) and content.keys() == {"format_version", "joints", "provenance"}
+
+
+def _dump(params: Params) -> dict[str, Any]:
+    return {joint: servo.model_dump(mode="json") for joint, servo in params.items()}
+
+
+def _without_infinity(estimate: Estimate) -> dict[str, Any]:
+    return {key: None if value == math.inf else value for key, value in asdict(estimate).items()}
+
+
+def _with_infinity(stored: _Estimate) -> Estimate:
+    value, low, high = (
+        math.inf if each is None else each for each in (stored.value, stored.low, stored.high)
+    )
+    return Estimate(value, low, high, stored.identifiable, stored.advice, stored.fitted)
