@@ -1,0 +1,67 @@
+"""A servo as MuJoCo's own position actuator and joint."""
+
+from dataclasses import dataclass
+
+from mujoco_sim_node.params import ServoParams
+from replay_compare.export._servos import VARYING_FRICTION, Step, drop_all_but, dropping, stall_torque
+from servotwin_core.robot import Gains
+
+READOUT = ("sensor_delay", "velocity_delay", "encoder_bias", "encoder_noise", "encoder_step", "velocity_step")
+"""What changes the readings and not the mechanics. A training environment adds these to its observations."""
+
+_KNOWN = (
+    *("error_gain_ratio", "derivative_gain", "max_pwm", "max_current", "delay"),
+    *("friction_base", "friction_viscous", "dtheta_stribeck", "alpha", *VARYING_FRICTION),
+)
+_ABSORBED = "left to frictionloss and damping"
+_IN_TABLE = "left out; see the table of ranges"
+
+
+@dataclass(frozen=True)
+class Extra:
+    """What is added to a joint to stand in for the physics that MuJoCo lacks."""
+
+    frictionloss: float = 0.0
+    """N m."""
+    viscous_damping: float = 0.0
+    """N m s/rad."""
+
+
+@dataclass(frozen=True)
+class Native:
+    """In SI units, and named as in mjlab's `BuiltinPositionActuatorCfg`."""
+
+    stiffness: float
+    damping: float
+    """The actuator's `kv`, which counts towards `effort_limit` as the firmware's D term does to the duty."""
+    effort_limit: float
+    viscous_damping: float
+    """The joint's. It includes the back-EMF, which goes on braking when the duty saturates."""
+    armature: float
+    frictionloss: float
+    delay: float
+
+
+def native(servo: ServoParams, gains: Gains, volts: float, extra: Extra) -> Native:
+    stall = stall_torque(servo, volts)
+    return Native(
+        stiffness=stall * gains.p * servo.error_gain * servo.error_gain_ratio,
+        damping=stall * gains.d * servo.derivative_gain,
+        effort_limit=min(stall * servo.max_pwm, servo.kt * servo.max_current),
+        viscous_damping=max(servo.friction_viscous + servo.kt**2 / servo.R + extra.viscous_damping, 0.0),
+        armature=servo.armature,
+        frictionloss=max(servo.friction_base + extra.frictionloss, 0.0),
+        delay=servo.delay,
+    )
+
+
+def mechanical_steps() -> list[Step]:
+    """The mechanics and firmware that MuJoCo lacks."""
+    return [
+        Step("load and Stribeck friction", _ABSORBED, dropping(VARYING_FRICTION)),
+        *drop_all_but({*_KNOWN, *READOUT}, {"dead_band": _ABSORBED}),
+    ]
+
+
+def readout_steps() -> list[Step]:
+    return [Step(name, _IN_TABLE, dropping([name])) for name in READOUT]

@@ -1,0 +1,38 @@
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from servotwin.cli import flags
+from servotwin_core.errors import InputError
+
+
+def export(
+    fit: Annotated[Path, Argument(metavar="FIT", help="A fit, or any servo parameter file.")],
+    robot: flags.RobotName,
+    out: Annotated[Path, Option(metavar="DIR", help="A new or empty folder.")],
+    log: Annotated[
+        list[Path] | None,
+        Option(metavar="LOG...", help="Measure the added error on these. Default: a chirp."),
+    ] = None,
+    more_logs: Annotated[list[Path] | None, Argument(hidden=True, metavar="")] = None,
+    json_file: flags.Json = None,
+    model: flags.Model = None,
+) -> None:
+    """Take a fit back to training: BAM's files, an MJCF, and ranges for mjlab.
+
+    It says what each format cannot hold, and how much error that adds.
+    """
+    from replay_compare import export as exports
+    from replay_compare import formats
+    from replay_compare.output import Output
+
+    if more_logs and not log:
+        raise InputError(f"{more_logs[0]}: export takes one fit; put logs after --log")
+    output = Output(json_file)
+    described = flags.open_robot(robot, model)
+    params, intervals = exports.read_source(fit, described)
+    logs = [formats.load(path, described) for path in (*(log or []), *(more_logs or []))]
+    result = exports.export(params, described, out, logs, intervals)
+    output.emit("export", result.to_json(), partial(exports.print_export, result))
