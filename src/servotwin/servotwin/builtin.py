@@ -1,4 +1,4 @@
-"""The robots and policies that come with servotwin, by name."""
+"""The robots, policies and fits that come with servotwin, by name."""
 
 from pathlib import Path
 
@@ -15,6 +15,11 @@ def robot_file(name: str) -> Path:
 def policy_file(name: str) -> Path:
     """The file that `--policy` means: a built-in name, or a path."""
     return _find("policy", name, _CONFIG / "policies", ".onnx")
+
+
+def params_file(name: str | Path) -> Path:
+    """The file that `--params` means: a built-in name, or a path."""
+    return _find("fit", str(name), _CONFIG / "params", ".json")
 
 
 def _find(kind: str, name: str, folder: Path, suffix: str) -> Path:

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Option
 
+from servotwin.builtin import params_file, robot_file
 from servotwin_core.errors import InputError
 
 if TYPE_CHECKING:
@@ -19,7 +20,15 @@ Model = Annotated[Path | None, Option("--model", help="An MJCF file, in place of
 Base = Annotated[
     Literal["fixed", "free"] | None, Option("--base", help="Hold the robot's base, or let it go.")
 ]
-Params = Annotated[Path | None, Option("--params", help="Servo parameters: a fit, or one of BAM's files.")]
+Params = Annotated[
+    Path | None,
+    Option(
+        "--params",
+        metavar="NAME|FILE",
+        parser=params_file,
+        help="Servo parameters: a built-in fit's name, a fit, or one of BAM's files.",
+    ),
+]
 Set = Annotated[
     list[str] | None,
     Option(
@@ -34,7 +43,6 @@ Json = Annotated[
 
 
 def open_robot(name: str, model: Path | None = None, base: Literal["fixed", "free"] | None = None) -> "Robot":
-    from servotwin.builtin import robot_file
     from servotwin_core.robot import load_robot
 
     return load_robot(robot_file(name), model, base)

@@ -9,12 +9,13 @@ from typing import Any
 
 from mujoco_sim_node.params import load_params, parse_overrides
 from policy_node.motions import MOTIONS, LogMotion, save_targets
+from policy_node.policy_set import PolicySet
 from policy_node.settings import PolicySettings
 from replay_compare import formats
 from replay_compare.output import Output
 from replay_compare.velocity_script import load_script
 from servo_emulator.faults import parse_faults
-from servotwin.builtin import robot_file
+from servotwin.builtin import params_file, robot_file
 from servotwin.policy_client import located
 from servotwin.stack.options import EMULATED, RunOptions
 from servotwin_core.errors import InputError, unknown
@@ -50,6 +51,7 @@ class _Description:
         self._options, self._scratch = options, scratch
         self._robot_file = robot_file(options.robot)
         self._robot = load_robot(self._robot_file, options.model, options.base)
+        self._params = params_file(options.params) if options.params else None
         self._policy = located(options.policy) or None
         self._driven = bool(options.policy or options.motion)
         self._backend = "sim" if options.backend == "sim" else "hardware"
@@ -89,14 +91,24 @@ class _Description:
             "fast": options.fast,
             "wait_for": (self._backend, *self._recorder),
         }
-        PolicySettings.model_validate(_given(settings)).controller(self._robot)
+        checked = PolicySettings.model_validate(_given(settings))
+        checked.velocity(self._robot)
+        controller = checked.controller(self._robot)
+        simulated = options.backend != "real" or options.port == EMULATED
+        if isinstance(controller, PolicySet) and self._robot.imu and simulated:
+            from replay_compare.imu_site import site_warnings  # MuJoCo is slow to load.
+
+            for warning in site_warnings(self._robot, controller.policies.values()):
+                print(f"warning: {warning}", file=sys.stderr)
         return self._node("policy", "policy_node.node", **settings)
 
     def _script(self) -> Path | None:
         if not self._options.script:
             return None
         checked = self._scratch / "script.json"
-        checked.write_text(load_script(self._options.script).model_dump_json())
+        script = load_script(self._options.script)
+        script.check(self._robot, self._options.script)
+        checked.write_text(script.model_dump_json())
         return checked
 
     def _logged_targets(self) -> Path | None:
@@ -125,8 +137,8 @@ class _Description:
 
     def _plant_settings(self) -> dict[str, Any]:
         options = self._options
-        load_params(self._robot, options.params, parse_overrides(options.set))
-        return {"params": options.params, "set": options.set, "viewer": options.viewer}
+        load_params(self._robot, self._params, parse_overrides(options.set))
+        return {"params": self._params, "set": options.set, "viewer": options.viewer}
 
     def _simulator(self) -> Process:
         settings = self._backend_settings() | self._plant_settings()
@@ -148,10 +160,10 @@ class _Description:
     def _emulator(self, link: Path) -> Process:
         options = self._options
         overrides = (*options.set, *options.emulator_set)
-        load_params(self._robot, options.params, parse_overrides(overrides))
+        load_params(self._robot, self._params, parse_overrides(overrides))
         parse_faults(options.fault, self._robot)
         flags = [
-            *(self._common | {"params": options.params, "link": link}).items(),
+            *(self._common | {"params": self._params, "link": link}).items(),
             *(("set", x) for x in overrides),
             *(("fault", x) for x in options.fault),
         ]
