@@ -9,14 +9,17 @@ safety: {ramp_s: 2.0}
 simulation: {base: free, friction: soft, timestep: 0.005}
 imu: {device: bmi088, i2c_bus: 1, mounting: [0.5, -0.5, -0.5, 0.5], site: imu}
 policy:
-  joints: [right_shoulder_pitch, right_shoulder_roll, right_elbow,
-           right_hip_yaw, right_hip_roll, right_hip_pitch, right_knee, right_ankle_pitch, right_ankle_roll,
-           left_shoulder_pitch, left_shoulder_roll, left_elbow,
-           left_hip_yaw, left_hip_roll, left_hip_pitch, left_knee, left_ankle_pitch, left_ankle_roll]
+  fallback_joints:
+    [right_shoulder_pitch, right_shoulder_roll, right_elbow,
+     right_hip_yaw, right_hip_roll, right_hip_pitch, right_knee, right_ankle_pitch, right_ankle_roll,
+     left_shoulder_pitch, left_shoulder_roll, left_elbow,
+     left_hip_yaw, left_hip_roll, left_hip_pitch, left_knee, left_ankle_pitch, left_ankle_roll]
   # In the trunk's axes the gyro still walks without delay, and falls with it.
   imu_frame: sensor
-  observation: [gyro, gravity, joint_pos, joint_vel, actions, command]
+  fallback_observation: [gyro, gravity, joint_pos, joint_vel, actions, command]
   action: {fallback_scale: 1.0}
+  # The runtime's, which also allows 3 rad/s on the spot.
+  command_limits: {vx: [-0.5, 0.7], vy: 0.3, wz: 1.5}
 defaults:
   servo: xl330
   gains: {p: 125}

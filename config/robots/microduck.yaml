@@ -10,12 +10,17 @@ simulation: {base: free, friction: soft, timestep: 0.005}
 imu: {device: bus, id: 200, mounting: [0.7071, 0, 0.7071, 0], site: imu}
 policy:
   imu_frame: trunk
-  observation: [gyro, gravity, joint_pos, joint_vel, actions, command, head_command, body_command]
-  # The runtime walks at 0.9 where the files' metadata says 1.0, which is reported. It stands at 1.0.
+  fallback_observation: [gyro, gravity, joint_pos, joint_vel, actions, command, head_command, body_command]
+  # The runtime walks at 0.9 where the files' metadata says 1.0, which is reported.
   action:
     scale: 0.9
     low_pass: {"*": 0.7, neck_pitch: 0.5, head_pitch: 0.5, head_yaw: 0.5, head_roll: 0.5}
     # Newer runtimes add: voltage_scaling: {nominal: 7.4, range: [6.0, 9.5]}
+  # It also lowers the gain to 160 for standing, which is not done here.
+  by_name:
+    stand: {action: {scale: 1.0}}
+  # The ranges it is trained on.
+  command_limits: {vx: 0.4, vy: 0.3, wz: 1.0}
 defaults:
   servo: xl330
   gains: {p: 200}

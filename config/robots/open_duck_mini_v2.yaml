@@ -14,7 +14,7 @@ feet:
 # The maker's files have no metadata, and another of its layouts has the same 101 inputs.
 policy:
   imu_frame: trunk
-  observation:
+  fallback_observation:
     - gyro
     - accelerometer
     - command
@@ -27,6 +27,7 @@ policy:
     - {term: phase, period_s: 0.54}
   # The rate limit is the one it was trained with.
   action: {fallback_scale: 0.25, rate_limit: 5.24}
+  command_limits: {vx: 0.15, vy: 0.2, wz: 1.0}
 defaults:
   servo: sts3215
   gains: {p: 30, d: 0}

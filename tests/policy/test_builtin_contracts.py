@@ -9,6 +9,7 @@ from mujoco_sim_node.params import load_params
 from mujoco_sim_node.plant import Plant
 from policy.networks import linear, lstm
 from policy_node.onnx_policy import OnnxPolicy
+from policy_node.policy_set import PolicySet
 from servo_hw_interface.wiring import checked_family
 from servotwin_core.backend import ImuSample, Reading
 from servotwin_core.errors import InputError
@@ -84,6 +85,29 @@ def test_an_lstm_follows_its_equations_and_forgets_on_reset_and_on_a_switch(tmp_
         policy.step(0.0, reading, twist)
         assert policy.observation == pytest.approx(expected, abs=1e-4)
         assert policy.action == pytest.approx(action, abs=1e-4)
+
+
+def test_a_built_in_layout_gives_way_to_the_metadata(tmp_path):
+    robot, rest = builtin("microban"), ",joint_pos,joint_vel,actions,command"
+
+    def load(terms):
+        metadata = {"joint_names": ",".join(robot.names[::-1]), "observation_names": terms + rest}
+        return OnnxPolicy(linear(tmp_path / "n.onnx", np.zeros((63, 18)), metadata), robot)
+
+    policy = load("projected_gravity,base_ang_vel")
+    assert policy.observation_labels[:7:3] == ("gravity.x", "gyro.x", "joint_pos.left_ankle_roll")
+    assert (policy.action_joints, policy.warnings) == (tuple(robot.names[:0:-1]), ())
+    with pytest.raises(InputError, match="unknown term 'base_lin_vel'"):
+        load("base_lin_vel,projected_gravity")
+
+
+def test_microduck_stands_at_full_scale(tmp_path):
+    robot, weights = builtin("microduck"), np.zeros((61, 14))
+    weights[48] = 10
+    path, ((reading, _, _),) = linear(tmp_path / "n.onnx", weights), samples(robot, 1)
+    for name, scale in (("walk", 0.9), ("stand", 1.0)):
+        targets = PolicySet({name: path}, robot).step(0.0, reading, np.array([0.01, 0, 0]))
+        assert targets == pytest.approx(HOME + 0.1 * scale, abs=1e-6)
 
 
 def test_the_prototype_microducks_51_inputs_are_refused_with_the_terms(tmp_path):

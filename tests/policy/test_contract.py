@@ -172,6 +172,32 @@ def test_a_gyro_known_only_from_metadata_has_the_sensors_axes_with_a_warning(loa
     assert ["policy.imu_frame" in each for each in policy.warnings] == [True] * warnings
 
 
+def test_a_gyro_listed_in_the_robot_file_with_no_frame_warns_too(load):
+    (warning,) = load(3, "observation: [gyro]", **MJLAB | {"observation_names": "base_ang_vel"}).warnings
+    assert "the trunk's are used" in warning
+
+
+@pytest.mark.parametrize(
+    ("policy", "metadata", "warning"),
+    [
+        ("", {"observation_names": "joint_vel,goal"}, "puts in command for goal"),
+        ("", {"default_joint_pos": "3.2,0"}, "a is 3.2, outside its limits of -3 to 3"),
+        ("joints: [a, b]", {"joint_names": "y,x", "default_joint_pos": ""}, "says y, x"),
+    ],
+)
+def test_metadata_that_cannot_be_followed_is_reported(load, policy, metadata, warning):
+    (reported,) = load(5, f"observation: [joint_vel, command], {policy}", **MJLAB | metadata).warnings
+    assert warning in reported
+
+
+def test_the_metadatas_settings_win_over_a_fallbacks(load):
+    spec = "fallback_observation: [{term: joint_vel, scale: 2}, {term: phase, period_s: 9}]"
+    own = {"observation_names": "joint_vel,phase", "observation_terms_scale": "1,1", "phase_period_s": "4"}
+    policy = load(4, spec, **MJLAB | own)
+    policy.step(1.0, Reading(0.0, np.zeros(2), np.array([3.0, 4]), 8.0), np.zeros(3))
+    assert policy.observation == pytest.approx([3, 4, 0, 1])
+
+
 def test_the_network_sees_its_action_clipped_but_the_record_is_raw(acting):
     policy = acting("scale: 0.1, clip: 3.5")
     assert step(policy) == pytest.approx([0.8, 0.35])

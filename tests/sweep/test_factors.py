@@ -98,7 +98,7 @@ def test_unstable_physics_is_reported_and_loses_no_other_row(experiment):
 
 def test_outputs_that_are_not_finite_are_counted(experiment):
     assert (
-        "held in 51 periods" in sweep(experiment((9, 0, 0), weight=1e38), Plan(seeds=1), jobs=1).warnings[0]
+        "held in 51 periods" in sweep(experiment((9, 0, 0), weight=1e38), Plan(seeds=1), jobs=1).warnings[-1]
     )
 
 

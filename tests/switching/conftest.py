@@ -18,8 +18,8 @@ IMU = "{device: topic, mounting: [0.5, -0.5, -0.5, 0.5]}"
 
 @pytest.fixture
 def robot(tmp_path):
-    def robot(switching="{}", imu=IMU):
-        (tmp_path / "robot.yaml").write_text(f"{ROBOT}imu: {imu}\nswitching: {switching}\n")
+    def robot(switching="{}", imu=IMU, policy="{}"):
+        (tmp_path / "robot.yaml").write_text(f"{ROBOT}imu: {imu}\nswitching: {switching}\npolicy: {policy}\n")
         return load_robot(tmp_path / "robot.yaml")
 
     return robot

@@ -26,15 +26,15 @@ UPRIGHT = tilted(0)
 
 class Run:
     def __init__(self, robot, files, command=(0.25, 0, 0), script=None, **options):
-        self.velocity = Velocity(command, script, robot.switching.cmd_vel_timeout_s)
+        self.velocity = Velocity(command, script, robot)
         self.pilot = Pilot(robot, PolicySet(files, robot), self.velocity, **options)
-        self.now = 1000.0
+        self.now, self.position = 1000.0, np.zeros(2)
 
     def answers(self, periods=1, imu=UPRIGHT):
         answers = []
         for _ in range(periods):
             self.now += 0.02
-            targets = self.pilot.answer(Reading(self.now, np.zeros(2), np.zeros(2), 12.0, imu))
+            targets = self.pilot.answer(Reading(self.now, self.position, np.zeros(2), 12.0, imu))
             answers.append(None if targets is None else targets.tolist())
         return answers
 
@@ -90,14 +90,82 @@ def test_without_recovery_a_fall_is_reported_and_the_robot_file_says_whether_to_
     assert "fallen" in run.message
 
 
-def test_a_selected_policy_overrules_the_rules_until_auto(robot, three):
-    run = Run(robot(), three).started()
+def test_by_default_a_fallen_robot_goes_gently_from_where_it_lies_to_the_start_pose(robot, one):
+    run = Run(robot(), one).started()
+    run.position = np.array([0.1, -0.05])
+    assert run.marks(10, tilted(90)) == [WALK] * 10
+    gliding = [[0.08, -0.03], [0.06, -0.01], [0.04, 0], [0.02, 0], [0, 0], [0, 0]]
+    assert np.array(run.answers(6, tilted(90))) == pytest.approx(np.array(gliding))
+    assert not run.pilot.inferred
+    assert run.message == "going to the start pose: the robot has fallen"
+    assert run.marks(26) == [0] * 25 + [WALK]
+
+
+@pytest.mark.parametrize(
+    ("action", "resumed"), [("{rate_limit: 5}", [1.1, 1.2]), ("{low_pass: 0.5}", [2, 2.5])]
+)
+def test_after_a_fall_a_policy_goes_on_from_the_held_targets(robot, one, network, action, resumed):
+    run = Run(robot("{on_fall: hold}", policy=f"{{action: {action}}}"), one).started()
+    run.answers(20, tilted(90))
+    run.pilot.swap(str(network(3)))
+    assert run.marks(27) == pytest.approx([WALK] * 25 + resumed)
+
+
+def test_a_selected_policy_drives_until_auto_but_walk_and_stand_give_way_to_a_fall(robot, three, network):
+    run = Run(robot(), three | {"roll": network(2.5)}).started()
     run.pilot.select("Stand")
-    assert run.marks(20, tilted(90)) == [STAND] * 20
+    assert run.marks(11, tilted(90)) == [STAND] * 10 + [RECOVERY]
     with pytest.raises(InputError, match="did you mean 'walk'"):
         run.pilot.select("wlak")
+    run.pilot.select("roll")
+    assert run.marks(1, tilted(90)) == [2.5]
     run.pilot.select("auto")
     assert run.marks(1, tilted(90)) == [RECOVERY]
+
+
+def test_one_policy_can_have_a_contract_of_its_own_which_outlasts_a_swap(robot, three, network):
+    spec = "{action: {scale: 0.5, clip: 3}, by_name: {Stand: {action: {scale: 0.25}}}}"
+    run = Run(robot(policy=spec), three).started()
+    assert run.marks() == [0.5 * WALK]
+    run.pilot.select("stand")
+    assert run.marks() == [0.25 * STAND]
+    run.pilot.swap(f"stand={network(NEW)}")
+    assert run.marks() == [0.25 * 3]
+    assert "action.scale is 0.25" in run.pilot.info()["warnings"]["stand"][0]
+
+
+@pytest.mark.parametrize(
+    ("keys", "reason"),
+    [
+        ({"terms": "projected_gravity,actions,command"}, "policy.observation is command, actions, gravity"),
+        ({"terms": "base_lin_vel,actions,projected_gravity"}, "command for base_lin_vel"),
+        ({"joints": "b,a"}, "policy.joints is a, b"),
+    ],
+)
+def test_a_swap_to_other_terms_or_joints_than_the_robot_files_is_refused(robot, one, network, keys, reason):
+    run = Run(robot(policy="{joints: [a, b], observation: [command, actions, gravity]}"), one).started()
+    with pytest.raises(InputError, match=reason):
+        run.pilot.swap(str(network(NEW, **keys)))
+    assert run.marks() == [WALK]
+
+
+def test_cmd_vel_past_the_limits_is_clamped_and_reported(robot, one):
+    run = Run(robot(policy="{command_limits: {vx: [-0.125, 0.5]}}"), one).started()
+    for asked, used in ((30, 0.5), (-1, -0.125)):
+        run.ask(asked, 0, 90)
+        assert run.answers() == [[WALK, used]]
+        assert run.message.endswith("clamped to policy.command_limits in vx, wz")
+    run.ask(0.5, 0, 0)
+    assert run.message == "driving"
+
+
+def test_a_command_or_script_past_the_limits_is_refused(robot, one):
+    with pytest.raises(InputError, match="--command: vx is 30, outside -1 to 1 m/s"):
+        Run(robot(), one, command=(30, 0, 0))
+    with pytest.raises(InputError, match="at time 2, wz is 90, outside -2 to 2 rad/s"):
+        Run(robot(), one, script=Script(steps=[{"time": 1}, {"time": 2, "wz": 90}]))
+    with pytest.raises(InputError, match="with 0 between them"):
+        robot(policy="{command_limits: {vx: [0.1, 0.5]}}")
 
 
 def test_a_swapped_in_policy_sees_the_last_action_of_the_one_before(robot, one, network):

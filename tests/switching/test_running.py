@@ -4,6 +4,7 @@ import signal
 from collections import defaultdict
 from itertools import groupby
 
+import onnx
 import pytest
 from rosbags.highlevel import AnyReader
 
@@ -33,6 +34,9 @@ def test_policies_are_switched_and_swapped_while_running_and_all_of_it_is_record
     names = builtin("so101").names
     walk, stand, new = (network(mark, "command", 3, joints=",".join(names)) for mark in (0.125, 0.25, 0.5))
     wide = network(9, "command", 4, joints=",".join(names))
+    model = onnx.load(new)
+    next(each for each in model.metadata_props if each.key == "default_joint_pos").value = "0,0,0,0,0,3"
+    onnx.save(model, new)
     script, bag, space = tmp_path / "script.csv", tmp_path / "bag", ("--namespace", "switching")
     script.write_text("time,vx\n0.1,0.25\n")
     run = ("run", "--robot", robot_file("so101"), "--script", script, "--bag", bag, *space)
@@ -41,12 +45,13 @@ def test_policies_are_switched_and_swapped_while_running_and_all_of_it_is_record
     ) as running:
         running.wait_until(lambda: any(b"command.vx" in file.read_bytes() for file in bag.glob("*.mcap")))
         refusal = servotwin("policy", "swap", f"walk={wide}", *space, status=2)
-        servotwin("policy", "swap", f"walk={new.name}", *space, cwd=tmp_path)
+        swapped = servotwin("policy", "swap", f"walk={new.name}", *space, cwd=tmp_path)
         servotwin("policy", "select", "stand", *space)
         listing = servotwin("policy", *space).stdout
         running.process.send_signal(signal.SIGINT)
         assert running.finish() == 0, running.output
     assert "takes 4 inputs" in refusal.stderr
+    assert "gripper is 3, outside its limits" in swapped.stderr
     assert f"  walk   {sha256(new)[:12]}" in listing
     assert "* stand" in listing
 
@@ -59,7 +64,7 @@ def test_policies_are_switched_and_swapped_while_running_and_all_of_it_is_record
     for observation, action, used in steps:
         assert stamp(observation) == stamp(action) == stamp(used)
         assert observation.position.tolist() == [used.twist.linear.x, 0, 0]
-        assert commands[stamp(action)] == action.position.tolist()
+        assert commands[stamp(action)][:5] == action.position.tolist()[:5]
     assert (action.name, used.twist.linear.x) == (list(names), 0.25)
 
     at_start, at_end = (json.loads(topics[name][-1].data)["policies"] for name in ("run_info", "policy_info"))

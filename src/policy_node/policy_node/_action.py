@@ -35,6 +35,9 @@ class Action:
         self._started, self._voltage = previous._started, previous._voltage
         self._action[self._undriven] = 0
 
+    def resume(self, targets: Floats) -> None:
+        self._targets[...], self._started = targets, True
+
     def apply(self, output: Singles, voltage: float) -> Floats:
         spec, previous = self._spec, self._targets
         self._action[self._joints] = output.clip(*spec.clip) if spec.clip else output

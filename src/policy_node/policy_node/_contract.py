@@ -8,7 +8,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from policy_node._metadata import Metadata
+from policy_node._findings import Findings
+from policy_node._metadata import ROUNDING, Metadata
 from policy_node._terms import IMU_TERMS, differ, disagreement, resolve_terms
 from servotwin_core.errors import InputError, unknown
 from servotwin_core.policy_spec import TermSpec
@@ -27,13 +28,13 @@ class Contract:
     action_scale: Floats
     """One number, or one for each output."""
     needs: frozenset[str]
-    warnings: tuple[str, ...]
+    findings: Findings
 
 
 def resolve(robot: Robot, metadata: Metadata) -> Contract:
     spec = robot.policy
-    warnings: list[str] = []
-    observation = resolve_terms(robot, metadata, warnings)
+    found = Findings()
+    observation = resolve_terms(robot, metadata, found)
     trained_scale = metadata.action_scale()
     scale = spec.action.scale or trained_scale or spec.action.fallback_scale
     # Neither has a safe default: a scale of 1 for a trained 0.25 would throw the robot about.
@@ -44,26 +45,29 @@ def resolve(robot: Robot, metadata: Metadata) -> Contract:
             f"give {' and '.join(missing)} in {robot.source}"
         )
     if trained_scale and differ(scale, trained_scale):
-        warnings.append(disagreement(robot, metadata, "action.scale", scale, trained_scale))
-    joints, pose = _joints(robot, metadata, warnings), _default_pose(robot, metadata, warnings)
+        found.remarks.append(disagreement(robot, metadata, "action.scale", scale, trained_scale))
+    joints, pose = _joints(robot, metadata, found.conflicts), _default_pose(robot, metadata, found.remarks)
     terms = {term.term for term in observation}
     uses = {"imu": terms & IMU_TERMS, "contacts": "contacts" in terms, "voltage": spec.action.voltage_scaling}
     needs = frozenset(name for name, used in uses.items() if used)
-    return Contract(
-        metadata.path, np.array(joints), pose, observation, np.array(scale), needs, tuple(warnings)
-    )
+    return Contract(metadata.path, np.array(joints), pose, observation, np.array(scale), needs, found)
 
 
-def _joints(robot: Robot, metadata: Metadata, warnings: list[str]) -> list[int]:
-    if not robot.policy.joints:
-        return indices(robot, metadata.joints() or robot.names, f"{metadata.path}: metadata joint_names")
-    joints = indices(robot, robot.policy.joints, f"{robot.source}: policy.joints")
-    # The metadata also lists joints that are not driven, so only the order can disagree.
+def _joints(robot: Robot, metadata: Metadata, conflicts: list[str]) -> list[int]:
+    spec, listed = robot.policy, metadata.joints()
+    key = "joints" if spec.joints else "fallback_joints"
+    joints = indices(robot, spec.joints or spec.fallback_joints or (), f"{robot.source}: policy.{key}")
+    if joints and not listed:
+        return joints
+    # The metadata also lists joints that are not driven.
     ours = [robot.names[index] for index in joints]
-    theirs = [own for name in metadata.joints() if (own := robot.find(name)) in ours]
-    if theirs != [name for name in ours if name in theirs]:
-        warnings.append(disagreement(robot, metadata, "joints", ours, metadata.joints()))
-    return joints
+    theirs = [own for name in listed if (own := robot.find(name)) and own in ours]
+    if spec.joints:
+        if theirs != ours:
+            conflicts.append(disagreement(robot, metadata, key, ours, listed))
+        return joints
+    names = theirs if ours and set(theirs) == set(ours) else listed or robot.names
+    return indices(robot, names, f"{metadata.path}: metadata joint_names")
 
 
 def _default_pose(robot: Robot, metadata: Metadata, warnings: list[str]) -> Floats:
@@ -89,6 +93,11 @@ def _default_pose(robot: Robot, metadata: Metadata, warnings: list[str]) -> Floa
     for name, angle, origin in zip(robot.names, pose, origins, strict=True):
         if abs(angle) > math.tau:
             raise InputError(f"{origin}: {name}: {angle:g} is more than a turn; angles are in radians")
+    for index in np.flatnonzero(abs(pose - pose.clip(robot.lower, robot.upper)) > ROUNDING):
+        warnings.append(
+            f"{origins[index]}: {robot.names[index]} is {pose[index]:g}, outside its limits of "
+            f"{robot.lower[index]:g} to {robot.upper[index]:g}, so the robot cannot take the default pose"
+        )
     return pose
 
 

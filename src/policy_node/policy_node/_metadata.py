@@ -21,6 +21,8 @@ _TERM_KEYS = {
 }
 """Keys with an item for each term, and what the robot file calls them. The last is an Isaac Lab add-on's."""
 _FLATTENED = "observation_terms_flatten_history_dim"
+_PERIOD = "phase_period_s"
+"""Our own key: mjlab does not record the period."""
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,7 @@ class Metadata:
             ) from None
 
     def term_settings(self) -> list[dict[str, Any]]:
-        """For each of `term_names`, its scale, clip and history, as far as the file states them."""
+        """For each of `term_names`, its scale, clip, history and period, as far as the file states them."""
         settings: list[dict[str, Any]] = [{} for _ in self.term_names()]
         for key, field in _TERM_KEYS.items():
             for setting, numbers in zip(settings, self._by_term(key), strict=False):
@@ -68,11 +70,13 @@ class Metadata:
                 raise InputError(
                     f"{self.path}: metadata {_FLATTENED}: a history that is not flattened is not supported"
                 )
+        for setting, name in zip(settings, self.term_names(), strict=True):
+            if term_named(name) == "phase" and _PERIOD in self.entries:
+                setting["period_s"] = self._term(name).period_s
         return settings
 
     def _term(self, name: str) -> TermSpec:
-        # `phase_period_s` is our own key: mjlab does not record the period.
-        own = {"period_s": self.entries.get("phase_period_s")} if term_named(name) == "phase" else {}
+        own = {"period_s": self.entries.get(_PERIOD)} if term_named(name) == "phase" else {}
         return validate(TermSpec, {"term": name, **own}, f"{self.path}: metadata observation_names")
 
     def _setting(self, key: str, field: str, numbers: tuple[float, ...]) -> Any:

@@ -12,6 +12,7 @@ from policy_node._observation import Observation
 from policy_node._signals import Signals
 from servotwin_core.backend import Reading
 from servotwin_core.errors import InputError
+from servotwin_core.policy_spec import Frame
 from servotwin_core.robot import Robot
 from servotwin_core.units import Floats
 
@@ -39,6 +40,12 @@ class OnnxPolicy:
     """Which of a reading's `imu`, `contacts` and `voltage` it uses."""
     warnings: tuple[str, ...]
     """Where the robot file and the metadata disagree, and what had to be assumed."""
+    conflicts: tuple[str, ...]
+    """Those of the warnings that say that the terms or the joints disagree."""
+    stand_ins: tuple[str, ...]
+    """Terms of the metadata that are fed something else, as in `gyro for base_lin_vel`."""
+    imu_frames: frozenset[Frame]
+    """The axes in which it is given the gyro and the accelerometer."""
     rejected: str | None
     """Why the last step repeated the targets before it, if it did."""
 
@@ -51,7 +58,12 @@ class OnnxPolicy:
         self.start_pose = contract.default_pose.copy()
         self.observation, self.observation_labels = self._observation.vector, self._observation.labels
         self.action_joints = tuple(robot.names[index] for index in contract.joints)
-        self.needs, self.warnings = contract.needs, contract.warnings
+        found = contract.findings
+        self.needs, self.warnings = contract.needs, (*found.conflicts, *found.remarks)
+        self.conflicts, self.stand_ins = tuple(found.conflicts), tuple(found.stand_ins)
+        self.imu_frames = frozenset(
+            term.frame for term in contract.observation if term.frame and term.term != "gravity"
+        )
         self._check_input(robot)
         self.action = self._network.bind(self.observation)
         self._check_output(robot, contract.action_scale.size)
@@ -77,6 +89,11 @@ class OnnxPolicy:
         self._observation.update()
         self.action[...] = 0
         self.rejected = None
+
+    def resume(self, targets: Floats) -> None:
+        """Be as just loaded, but filter and limit the rate from `targets`, where the robot was left."""
+        self.reset()
+        self._action.resume(targets)
 
     def take_over(self, previous: "OnnxPolicy") -> None:
         """Go on from the actions, targets and filter state of another policy for the same robot.

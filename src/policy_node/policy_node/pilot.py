@@ -118,6 +118,7 @@ class Pilot:
             "selected": policies.selected,
             "driving": {"name": policies.name, "sha256": policies.active.sha256},
             "policies": {name: {"file": str(each.path), "sha256": each.sha256} for name, each in loaded},
+            "warnings": {name: list(each.warnings) for name, each in loaded},
         }
 
     def _step(self, t: float, reading: Reading) -> None:
@@ -161,7 +162,7 @@ class Pilot:
             loaded = policies.policies.values()
             # The IMU is always read, so that a fall is reported.
             self.needs = frozenset({"imu"}).union(*(each.needs for each in loaded))
-            acts_on_falls = policies.recovers or self._robot.switching.on_fall == "hold"
+            acts_on_falls = policies.recovers or self._robot.switching.asks_for_imu
             self._parts = set.union({ORIENTATION} if acts_on_falls else set(), *map(parts_read_by, loaded))
 
     def _set(self) -> PolicySet:
@@ -180,7 +181,10 @@ class Pilot:
         if self._t < 0:
             return Level.OK, "going to the start pose"
         if self.policies and self.policies.fallen:
-            return Level.WARN, f"{'holding' if self.policies.holding else 'driving'}: the robot has fallen"
+            doing = "holding" if self._robot.switching.on_fall == "hold" else "going to the start pose"
+            return Level.WARN, f"{doing if self.policies.holding else 'driving'}: the robot has fallen"
         if self._velocity.timed_out:
             return Level.WARN, "driving: cmd_vel stopped, so the velocity is zero"
+        if clamped := self._velocity.clamped:
+            return Level.WARN, f"driving: cmd_vel is clamped to policy.command_limits in {', '.join(clamped)}"
         return Level.OK, "driving"

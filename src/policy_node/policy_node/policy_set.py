@@ -6,12 +6,16 @@ from pathlib import Path
 import numpy as np
 
 from policy_node._rules import Rules
+from policy_node._terms import OVERRIDDEN
 from policy_node.onnx_policy import OnnxPolicy
 from servotwin_core.backend import Reading
 from servotwin_core.errors import InputError, unknown
 from servotwin_core.policy_files import AUTO, RECOVERY, STAND, usual_name
 from servotwin_core.robot import Robot
 from servotwin_core.units import Floats
+
+_SETTLING_RAD_S = 1.0
+"""How fast a fallen robot goes to the start pose: a fifth of what an unloaded STS3215 reaches."""
 
 
 class PolicySet:
@@ -24,10 +28,10 @@ class PolicySet:
         self._usual = usual_name(files)
         self.recovers = RECOVERY in files and len(files) > 1
         """Whether a fall brings on `recovery`."""
-        if robot.imu is None and (self.recovers or robot.switching.on_fall == "hold"):
+        if robot.imu is None and (self.recovers or robot.switching.asks_for_imu):
             asker = f"the policy `{RECOVERY}`" if self.recovers else "switching.on_fall"
             raise InputError(f"{asker} needs an `imu` in {robot.source}, to tell that the robot has fallen")
-        self.policies = {name: OnnxPolicy(path, robot) for name, path in files.items()}
+        self.policies = {name: self._open(name, path) for name, path in files.items()}
         """Replaced as a whole, never changed."""
         self.selected = AUTO
         self.name = self._usual
@@ -45,7 +49,7 @@ class PolicySet:
         return self._rules.fallen
 
     def select(self, name: str) -> None:
-        """Let one policy drive whatever the rules say, or with `auto` follow them again."""
+        """Let one policy drive in place of the rules' choice, or with `auto` follow them again."""
         if name not in (choices := (*self.policies, AUTO)):
             raise InputError(unknown("policy", name, choices))
         self.selected = name
@@ -54,7 +58,16 @@ class PolicySet:
         """A policy that can `replace` the one called `name`. Slow, and changes nothing."""
         if name not in self.policies:
             raise InputError(f"say which to replace, as NAME=FILE: {unknown('policy', name, self.policies)}")
-        return OnnxPolicy(path, self._robot)
+        policy = self._open(name, path)
+        # At the start a warning is read before torque comes on. Here it would come too late.
+        if policy.conflicts:
+            found = (each.removesuffix(OVERRIDDEN) for each in policy.conflicts)
+            raise InputError("\n".join(found))
+        if new := [each for each in policy.stand_ins if each not in self.policies[name].stand_ins]:
+            raise InputError(
+                f"{path}: policy.observation of {self._robot.source} would put in {', '.join(new)}"
+            )
+        return policy
 
     def replace(self, name: str, policy: OnnxPolicy) -> None:
         self.policies = {**self.policies, name: policy}
@@ -65,20 +78,40 @@ class PolicySet:
         self.holding = name is None
         self.twist = np.zeros(3) if name is None or (name == RECOVERY and self.recovers) else twist
         if name is None:
-            return (self.start_pose if self._targets is None else self._targets).copy()
-        if (policy := self.policies[name]) is not self.active and self._targets is not None:
-            policy.take_over(self.active)
-        elif was_holding:
-            policy.reset()
+            self._targets = self._while_fallen(reading, was_holding)
+            return self._targets.copy()
+        policy = self.policies[name]
+        if self._targets is not None:
+            if was_holding:
+                policy.resume(self._targets)
+            elif policy is not self.active:
+                policy.take_over(self.active)
         self.name, self.active = name, policy
         self._targets = policy.step(t, reading, self.twist)
         return self._targets.copy()
 
+    def _open(self, name: str, path: Path) -> OnnxPolicy:
+        return OnnxPolicy(path, self._robot.model_copy(update={"policy": self._robot.policy.named(name)}))
+
     def _choose(self) -> str | None:
-        if (selected := self.selected) != AUTO:
-            return selected
-        if self.fallen and self.recovers:
-            return RECOVERY
-        if self.fallen and self._robot.switching.on_fall == "hold":
-            return None
-        return STAND if self._rules.still and STAND in self.policies else self._usual
+        if (name := self.selected) == AUTO:
+            name = STAND if self._rules.still and STAND in self.policies else self._usual
+        # Any other that is selected may be meant for the floor.
+        if self.fallen and name in (self._usual, STAND) and name != RECOVERY:
+            if self.recovers:
+                return RECOVERY
+            if self._robot.switching.on_fall != "continue":
+                return None
+        return name
+
+    def _while_fallen(self, reading: Reading, was_holding: bool) -> Floats:
+        robot = self._robot
+        targets = self.start_pose if self._targets is None else self._targets
+        if robot.switching.on_fall == "start_pose" and not was_holding:
+            # The last targets may lie far past the joints, where they would stall the servos.
+            targets = np.where(np.isfinite(reading.position), reading.position, targets)
+        targets = targets.clip(robot.lower, robot.upper)
+        if robot.switching.on_fall == "hold":
+            return targets
+        stride = _SETTLING_RAD_S * robot.period
+        return self.policies[self._usual].start_pose.clip(targets - stride, targets + stride)

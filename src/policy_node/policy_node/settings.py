@@ -37,7 +37,7 @@ class PolicySettings(RobotSettings):
 
     def velocity(self, robot: Robot) -> Velocity:
         script = read_script(self.script) if self.script else None
-        return Velocity(self.command, script, robot.switching.cmd_vel_timeout_s)
+        return Velocity(self.command, script, robot)
 
     def controller(self, robot: Robot) -> Controller:
         if self.policy:

@@ -4,16 +4,19 @@ import math
 from bisect import bisect_right
 from collections.abc import Sequence
 from functools import cached_property
-from itertools import pairwise
+from itertools import compress, pairwise
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
 import numpy as np
 from pydantic import Field, model_validator
 
+from servotwin_core.errors import InputError
+from servotwin_core.robot import Robot
 from servotwin_core.schema import Number, Section, read_json, read_yaml, validate
 from servotwin_core.units import Floats
 
+UNITS = {"vx": "m/s", "vy": "m/s", "wz": "rad/s"}
 MAX_STEPS = 10_000
 _MAX_JSON_BYTES = 200 * MAX_STEPS
 _ROUNDING_S = 1e-9
@@ -53,6 +56,23 @@ class Script(Section):
         step = self.steps[begun - 1]
         return np.array([step.vx, step.vy, step.wz])
 
+    def check(self, robot: Robot, source: Path | str) -> None:
+        """Raises `InputError` for a step outside the robot's command limits."""
+        for step in self.steps:
+            if fault := excess((step.vx, step.vy, step.wz), robot):
+                raise InputError(f"{source}: at time {step.time:g}, {fault}")
+
+
+def excess(twist: Sequence[float], robot: Robot) -> str | None:
+    """How a velocity breaks the robot's command limits, if it does."""
+    for (name, (low, high)), value in zip(robot.policy.command_limits, twist, strict=True):
+        if not low <= value <= high:
+            return (
+                f"{name} is {value:g}, outside {low:g} to {high:g} {UNITS[name]}, "
+                f"the policy.command_limits of {robot.source}"
+            )
+    return None
+
 
 def read_script(path: Path) -> Script:
     """From YAML or JSON. `replay_compare.velocity_script` reads CSV as well."""
@@ -63,15 +83,26 @@ def read_script(path: Path) -> Script:
 class Velocity:
     """`fixed` lasts until the first `cmd_vel`. A script is deaf to both, so that every run gets the same."""
 
-    def __init__(self, fixed: Sequence[float], script: Script | None, timeout_s: float) -> None:
-        self._twist, self._script, self._timeout_s = np.array(fixed, float), script, timeout_s
+    def __init__(self, fixed: Sequence[float], script: Script | None, robot: Robot) -> None:
+        """Raises `InputError` if `fixed` or `script` is outside the robot's command limits."""
+        if fault := excess(fixed, robot):
+            raise InputError(f"--command: {fault}")
+        if script:
+            script.check(robot, "script")
+        self._twist, self._script = np.array(fixed, float), script
+        self._timeout_s = robot.switching.cmd_vel_timeout_s
+        self._low, self._high = np.array([ends for _, ends in robot.policy.command_limits]).T
+        self.clamped: tuple[str, ...] = ()
+        """The parts of the last `cmd_vel` that were outside the limits."""
         self._heard = math.inf
         self.source = "script" if script else "fixed"
         self.timed_out = False
 
     def hear(self, now: float, twist: Sequence[float]) -> None:
         if not self._script:
-            self._twist = np.array(twist, float) if all(map(math.isfinite, twist)) else np.zeros(3)
+            asked = np.array(twist, float) if all(map(math.isfinite, twist)) else np.zeros(3)
+            self._twist = asked.clip(self._low, self._high)
+            self.clamped = tuple(compress(UNITS, asked != self._twist))
             self._heard, self.source, self.timed_out = now, "cmd_vel", False
 
     def at(self, t: float, now: float) -> Floats:

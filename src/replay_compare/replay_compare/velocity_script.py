@@ -5,14 +5,15 @@ import re
 from itertools import islice
 from pathlib import Path
 
-from policy_node.velocity import MAX_STEPS, Script, Step, read_script
+from policy_node.velocity import MAX_STEPS, UNITS, Script, Step, read_script
 from replay_compare.formats._spreadsheet import Sheet
 from servotwin_core.errors import InputError, unknown
 from servotwin_core.schema import read_bytes, validate
 
-_UNITS = {"time": "s", "vx": "m/s", "vy": "m/s", "wz": "rad/s"}
+_UNITS = {"time": "s", **UNITS}
 _IGNORED = re.compile("((note|comment|remark)s?)?", re.IGNORECASE)
 """Any other column may be a misspelt velocity."""
+_NUMBER = re.compile(r"[-+\N{MINUS SIGN}]?[.,]?\d[\d.,]*(e[-+]?\d+)?", re.IGNORECASE)
 
 
 def load_script(path: Path) -> Script:
@@ -31,6 +32,12 @@ def load_script(path: Path) -> Script:
             raise InputError(f"{path}: the column {name} is given twice")
     steps = []
     for cells in islice(sheet.rows(), MAX_STEPS + 1):
+        for index, cell in enumerate(map(str.strip, cells)):
+            if index not in columns and _NUMBER.fullmatch(cell):
+                raise sheet.error(
+                    f"column {index + 1} holds the number {cell:.20}, but is not headed time, vx, vy or wz; "
+                    "numbers with a decimal comma need semicolons between them"
+                )
         steps.append({name: sheet.number(cells[index], index) for index, name in columns.items()})
         if lacking := [name for name, value in steps[-1].items() if not math.isfinite(value)]:
             raise sheet.error(f"{lacking[0]} needs a number; write 0 for none")

@@ -1,7 +1,11 @@
 """Lists, selects and swaps the policies of a run that is going on."""
 
+import hashlib
 import json
-from collections.abc import Sequence
+import sys
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from servotwin.builtin import policy_file
@@ -30,6 +34,10 @@ def swap(item: str, namespace: str | None) -> str:
     if more:
         raise InputError("swap one file at a time")
     _set(topics.SWAP, first, namespace)
+    # The swap is done, even if the file has been written again or the run has ended since.
+    with suppress(OSError, ServotwinError):
+        for warning in _warnings(first, namespace):
+            print(f"warning: {warning}", file=sys.stderr)
     return f"loaded {first.removeprefix(f'{UNNAMED}=')}"
 
 
@@ -58,17 +66,31 @@ def _set(name: str, value: str, namespace: str | None) -> None:
         raise InputError(f"{result.reason}\nThe run goes on as it was.")
 
 
-def _info(namespace: str | None) -> Any:
+def _warnings(item: str, namespace: str | None) -> list[str]:
+    """They come with `policy_info`, as rclpy drops the reason of a change that succeeds."""
+    name, _, file = item.partition("=")
+    loaded = {"file": file, "sha256": hashlib.sha256(Path(file).read_bytes()).hexdigest()}
+    info = _info(namespace, lambda info: info["policies"][_meant(name, info)] == loaded)
+    return list(info["warnings"][_meant(name, info)])
+
+
+def _meant(name: str, info: Any) -> str:
+    """A run's only policy need not be named."""
+    return name if name in info["policies"] else str(info["driving"]["name"])
+
+
+def _info(namespace: str | None, wanted: Callable[[Any], bool] = bool) -> Any:
     with connected("servotwin", namespace) as node:
         from std_msgs.msg import String
 
         from servotwin_core.ros import qos
         from servotwin_core.ros.inbox import Inbox
 
-        message = Inbox(node, String, topics.POLICY_INFO, qos.LATCHED).take(_PATIENCE_S)
-    if message is None:
-        raise _no_run()
-    return json.loads(message.data)
+        inbox = Inbox(node, String, topics.POLICY_INFO, qos.LATCHED)
+        while (message := inbox.take(_PATIENCE_S)) is not None:
+            if wanted(info := json.loads(message.data)):
+                return info
+    raise _no_run()
 
 
 def _no_run() -> ServotwinError:

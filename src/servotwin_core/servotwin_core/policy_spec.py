@@ -76,6 +76,12 @@ def _rising(ends: tuple[float, float]) -> tuple[float, float]:
     return ends
 
 
+def _with_rest(ends: tuple[float, float]) -> tuple[float, float]:
+    if not ends[0] <= 0 <= ends[1]:
+        raise ValueError(f"write [lower, upper] with 0 between them, got [{ends[0]:g}, {ends[1]:g}]")
+    return ends
+
+
 def _by_joint(value: Any) -> Any:
     if isinstance(value, list | tuple):
         raise ValueError(
@@ -89,6 +95,7 @@ _Share = Annotated[Number, Field(gt=0, le=1)]
 _Numbers = Annotated[tuple[Number, ...], Field(min_length=1), BeforeValidator(_listed)]
 _End = Annotated[float, Field(allow_inf_nan=True), BeforeValidator(not_a_switch)]
 _Clip = Annotated[tuple[_End, _End], BeforeValidator(_around_zero), AfterValidator(_rising)]
+_Speeds = Annotated[tuple[Number, Number], BeforeValidator(_around_zero), AfterValidator(_with_rest)]
 _Names = Annotated[tuple[str, ...], Field(min_length=1)]
 
 
@@ -162,15 +169,51 @@ class ActionSpec(Section):
     """rad/s."""
 
 
-class PolicySpec(Section):
+class CommandLimits(Section):
+    """The velocities that a policy may be asked for. The defaults take in those of the built-in robots."""
+
+    vx: _Speeds = (-1.0, 1.0)
+    """m/s."""
+    vy: _Speeds = (-0.5, 0.5)
+    """m/s."""
+    wz: _Speeds = (-2.0, 2.0)
+    """rad/s."""
+
+
+class ContractSpec(Section):
     """Whatever is left out here comes from the ONNX file's metadata."""
 
     joints: _Names | None = None
     """The joints that the network reads and drives, in its order."""
+    fallback_joints: _Names | None = None
+    """As `joints`, but the metadata's order wins."""
     default_pose: dict[str, Number] = Field(default_factory=dict)
     """The angles that `joint_pos` and the actions are measured from, by joint."""
     imu_frame: Frame | None = None
     """The axes of `gyro` and `accelerometer`, unless a term gives its own."""
     observation: Annotated[tuple[TermSpec, ...], Field(min_length=1)] | None = None
     """The network's input, in order."""
+    fallback_observation: Annotated[tuple[TermSpec, ...], Field(min_length=1)] | None = None
+    """As `observation`, but the metadata's terms and their settings win."""
     action: ActionSpec = ActionSpec()
+
+
+class PolicySpec(ContractSpec):
+    """The contract of every policy, and where single ones depart from it."""
+
+    command_limits: CommandLimits = CommandLimits()
+    by_name: dict[Annotated[str, AfterValidator(str.lower)], ContractSpec] = Field(default_factory=dict)
+    """Keys that differ for the policy given as `--policy NAME=FILE`."""
+
+    def named(self, name: str) -> Self:
+        """`action` and `default_pose` are overridden key by key, and any other key as a whole."""
+        own = self.by_name.get(name, ContractSpec())
+        merged = {
+            "action": self.action.model_copy(update=_given(own.action)),
+            "default_pose": self.default_pose | own.default_pose,
+        }
+        return self.model_copy(update=_given(own) | merged)
+
+
+def _given(section: Section) -> dict[str, Any]:
+    return {key: getattr(section, key) for key in section.model_fields_set}

@@ -24,12 +24,17 @@ class Switching(Section):
     upright_tilt: Number = math.acos(0.9)
     """rad within which it is up again."""
     upright_s: _Seconds = 0.5
-    on_fall: Literal["continue", "hold"] = "continue"
+    on_fall: Literal["start_pose", "hold", "continue"] = "start_pose"
     """What a fallen robot does if there is no `recovery` policy."""
     cmd_vel_timeout_s: _Timeout = 0.5
     """How long `cmd_vel` may stop before the velocity is zeroed."""
     sensor_timeout_s: _Timeout = 0.1
     """How long a policy may run on an old IMU sample or old foot contacts before the pose is held."""
+
+    @property
+    def asks_for_imu(self) -> bool:
+        """Whether the file itself names a response to a fall. The default one is used if there is an IMU."""
+        return "on_fall" in self.model_fields_set and self.on_fall != "continue"
 
     @model_validator(mode="after")
     def _tilts_in_order(self) -> Self:

@@ -10,6 +10,7 @@ import numpy as np
 from replay_compare.sweep._episode import SETTLE_S, Ending, Episode
 from replay_compare.sweep._factors import Condition
 from servotwin_core.log import Series
+from servotwin_core.robot import Robot
 from servotwin_core.units import Floats
 
 LEAST_PROGRESS = 0.2
@@ -48,6 +49,7 @@ class Run:
     score: float | None
     """None at a command of zero."""
     stalled: bool = False
+    at_floor: float = 0.0
     figures: Figures | None = None
 
 
@@ -65,6 +67,8 @@ class Row:
     tracking_score: float | None
     figures: Figures | None
     """None if no run stayed up."""
+    at_floor: float = 0.0
+    """The share of periods in which the supply had sagged to its floor."""
 
     @property
     def good(self) -> bool:
@@ -114,6 +118,13 @@ def measure(episode: Episode, command: Sequence[float]) -> Run:
     )
 
 
+def at_floor(episode: Episode, robot: Robot, condition: Condition) -> float:
+    """The share of periods in which more sag would have changed nothing."""
+    supply = robot.supply
+    lost = condition.get("sag_v_per_nm", supply.sag) * np.abs(episode.torque).sum(axis=1)
+    return float(np.mean(lost > max(condition.get("voltage_v", supply.voltage) - supply.floor, 0)))
+
+
 def summarise(condition: Condition, runs: Sequence[Run]) -> Row:
     endings = [run.ending for run in runs]
     falls, diverged = endings.count("fell"), endings.count("diverged")
@@ -136,6 +147,7 @@ def summarise(condition: Condition, runs: Sequence[Run]) -> Row:
         falls_per_min=60 * falls / (sum(run.upright_s for run in runs) or SETTLE_S),
         tracking_score=score,
         figures=Figures(**means) if upright else None,
+        at_floor=sum(run.at_floor for run in runs) / len(runs),
     )
 
 

@@ -13,6 +13,9 @@ from replay_compare.sweep._plan import Plan
 
 _STANDARD_ERRORS = 2.5
 """How strong a correlation with failure must be to be named. Chance gives that about once in a hundred."""
+_SAG = "sag_v_per_nm"
+_MOSTLY = 0.5
+"""The share of periods at the supply's floor from which a row says more about the floor than the sag."""
 
 
 @dataclass(frozen=True)
@@ -27,7 +30,7 @@ class Margin:
 def margins(plan: Plan, rows: Sequence[Row], verb: str) -> tuple[Margin, ...]:
     """`verb` is the outcome that was hoped for."""
     if plan.ranges:
-        return (Margin(None, _sampled(rows, verb)),)
+        return (Margin(None, _sampled(rows, verb) + _floored(rows)),)
     if not plan.vary:
         return (Margin(None, f"{rows[0].outcome} as the robot's files have it{_count(rows)}"),)
     return tuple(_along(name, [row for row in rows if name in row.condition], verb) for name in plan.vary)
@@ -47,7 +50,17 @@ def _along(name: str, rows: Sequence[Row], verb: str) -> Margin:
         clauses.append(f"{outcome} {span}{factor.unit}{noun}{_count(stretch)}")
     if all(row.good for row in rows):
         clauses.append("no limit was found among the values tried")
-    return Margin(name, "; ".join(clauses), tuple(good))
+    return Margin(name, "; ".join(clauses) + _floored(rows), tuple(good))
+
+
+def _floored(rows: Sequence[Row]) -> str:
+    sags = [row.condition[_SAG] for row in rows if _SAG in row.condition and row.at_floor > _MOSTLY]
+    if not sags:
+        return ""
+    return (
+        f"; from {min(sags):.3g} V/Nm the supply is mostly at supply.floor, which hides more sag: "
+        "lower it in the robot file"
+    )
 
 
 def _count(rows: Sequence[Row]) -> str:

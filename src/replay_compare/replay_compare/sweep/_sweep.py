@@ -5,6 +5,9 @@ from contextlib import closing
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from policy_node.onnx_policy import OnnxPolicy
+from policy_node.velocity import excess
+from replay_compare.imu_site import site_warnings
 from replay_compare.sweep._episode import Experiment
 from replay_compare.sweep._figures import Row, summarise
 from replay_compare.sweep._margin import Margin, margins
@@ -58,6 +61,9 @@ def sweep(
     if experiment.robot.imu is None and "imu_delay_ms" in {**plan.vary, **plan.ranges}:
         raise InputError(f"{experiment.robot.source}: has no `imu`, so imu_delay_ms would change nothing")
     warnings = [*experiment.load(), *plan.warnings()]
+    warnings += site_warnings(experiment.robot, [OnnxPolicy(experiment.policy, experiment.robot)])
+    if fault := excess(experiment.command, experiment.robot):
+        warnings.append(f"`run` would refuse this command: {fault}")
 
     tasks = [(condition, plan.seed + run) for condition in conditions for run in range(plan.seeds)]
     runs = []

@@ -11,7 +11,7 @@ from multiprocessing.connection import Connection
 
 from replay_compare.sweep._episode import Experiment
 from replay_compare.sweep._factors import Condition
-from replay_compare.sweep._figures import Run, measure
+from replay_compare.sweep._figures import Run, at_floor, measure
 from servotwin_core.errors import ServotwinError
 
 Task = tuple[Condition, int]
@@ -49,7 +49,9 @@ def run_all(experiment: Experiment, tasks: Sequence[Task], jobs: int) -> Generat
 
 
 def _run(experiment: Experiment, task: Task) -> Run:
-    return measure(experiment.episode(*task), experiment.command)
+    episode = experiment.episode(*task)
+    floored = at_floor(episode, experiment.robot, task[0])
+    return replace(measure(episode, experiment.command), at_floor=floored)
 
 
 def _start(experiment: Experiment, lifeline: Connection) -> None:
