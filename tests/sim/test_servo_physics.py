@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from scipy.optimize import brentq
 
+from mujoco_sim_node import law
 from mujoco_sim_node.params import load_params
 from mujoco_sim_node.pendulum import pendulum_plant
 from servotwin_core.errors import InputError
@@ -59,6 +60,16 @@ def test_the_d_gain_adds_to_the_lag_behind_a_ramp():
     without = step(plant, 5.0, 2)[0]
     plant.set_firmware(0, d=50)
     assert without - step(plant, 5.0, 2)[0] == pytest.approx(50 * 0.002 / (32 * 0.166), rel=1e-3)
+
+
+def test_the_d_term_sees_the_speed_through_a_first_order_filter():
+    servos = law.servo_records([STS.model_copy(update={"derivative_gain": 0.002, "derivative_filter": 0.04})])
+    servos["d"], firmware = 50, np.zeros(1, law.FIRMWARE)[0]
+    times = np.arange(1, 1001) * 1e-4
+    duties = [law.control(servos[0], firmware, 0.0, 2.0, VOLTS, 1e-4) for _ in times]
+    assert duties == pytest.approx(-50 * 0.002 * 2.0 * (1 - np.exp(-times / 0.04)), rel=2e-3)
+    law.restart(firmware, 0.0)
+    assert law.control(servos[0], firmware, 0.0, 0.0, VOLTS, 1e-4) == 0
 
 
 @pytest.mark.parametrize(("register", "duty"), [(1.0, 0.97), (0.5, 0.5)])

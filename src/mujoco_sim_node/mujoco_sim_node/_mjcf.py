@@ -9,6 +9,7 @@ import numpy as np
 from mujoco_sim_node._imu import add_imu
 from mujoco_sim_node._loop import LEAST_FRICTION
 from mujoco_sim_node.servo_params import Params, ServoParams
+from mujoco_sim_node.table import add_tables, set_stiffness
 from servotwin_core.errors import InputError, unknown
 from servotwin_core.robot import Robot
 
@@ -59,6 +60,7 @@ def take_over(spec: mujoco.MjSpec, robot: Robot, params: Params) -> Mechanism:
     for hinge in hinges:
         _make_servo(hinge, params[hinge.name], stiff=robot.simulation.friction == "stiff")
     plays = [_play(hinge, robot, params[hinge.name].backlash) for hinge in hinges]
+    add_tables(spec, hinges, params)
     root = _root(hinges[0])
     if robot.imu:
         add_imu(spec, robot, robot.imu, root)
@@ -69,6 +71,7 @@ def take_over(spec: mujoco.MjSpec, robot: Robot, params: Params) -> Mechanism:
         model = spec.compile()
     except ValueError as error:
         raise _broken(robot, error) from error
+    set_stiffness(model, params)
     return Mechanism(
         model,
         [hinge.id for hinge in hinges],

@@ -19,7 +19,7 @@ Records = NDArray[np.void]
 
 SERVO = np.dtype([(name, float) for name in (*ServoParams.model_fields, "p", "i", "d")], align=True)
 """A servo's parameters, and the gains in its registers."""
-FIRMWARE = np.dtype([(name, float) for name in ("target", "target_speed", "integral")], align=True)
+FIRMWARE = np.dtype([(name, float) for name in ("target", "target_speed", "integral", "speed")], align=True)
 """What a servo's controller remembers."""
 
 compiled = njit(cache=True, nogil=True, error_model="numpy")
@@ -36,6 +36,7 @@ def restart(firmware: Record, position: float) -> None:
     firmware.target = position
     firmware.target_speed = 0.0
     firmware.integral = 0.0
+    firmware.speed = 0.0
 
 
 @compiled
@@ -61,10 +62,13 @@ def control(
     error = firmware.target - position
     error -= _clip(error, servo.dead_band)
     firmware.integral = _clip(firmware.integral + servo.i * servo.integral_gain * error * span, servo.max_pwm)
+    firmware.speed = velocity + (firmware.speed - velocity) * (
+        servo.derivative_filter / (servo.derivative_filter + span)
+    )
     duty: float = (
         servo.p * servo.error_gain * servo.error_gain_ratio * error
         + firmware.integral
-        - servo.d * servo.derivative_gain * velocity
+        - servo.d * servo.derivative_gain * firmware.speed
     )
     if servo.max_current < math.inf and volts > 0:
         no_current = servo.kt * velocity / volts

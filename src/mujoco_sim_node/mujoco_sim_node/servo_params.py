@@ -19,6 +19,13 @@ _Limit = Annotated[
     PlainSerializer(lambda value: None if value == math.inf else value, when_used="json"),
 ]
 """Infinite when there is no limit, which JSON spells null."""
+_Height = Annotated[
+    float,
+    Field(le=2, allow_inf_nan=True, strict=True),
+    BeforeValidator(lambda value: -math.inf if value is None else value),
+    PlainSerializer(lambda value: None if value == -math.inf else value, when_used="json"),
+]
+"""Infinitely far down when there is nothing there, which JSON spells null."""
 
 
 class ServoParams(Section):
@@ -37,6 +44,8 @@ class ServoParams(Section):
     """A fit's correction to `error_gain`."""
     derivative_gain: _Size = 0.0
     """Duty for each rad/s and unit of the D register."""
+    derivative_filter: Annotated[Number, Field(ge=0, le=1)] = 0.0
+    """Seconds: the time constant with which the firmware smooths the speed for its D term."""
     integral_gain: _Size = 0.0
     """Duty for each rad s of error and unit of the I register."""
     dead_band: _SmallAngle = 0.0
@@ -64,6 +73,11 @@ class ServoParams(Section):
     load_friction_external_quad: _Size = 0.0
     backlash: _SmallAngle = 0.0
     """Radians of play, from one side to the other."""
+
+    table_height: _Height = -math.inf
+    """Metres above the MJCF's origin of a level surface that stops this joint's link."""
+    table_stiffness: Annotated[Number, Field(ge=10, le=5000)] = 400.0
+    """N/m at each point of contact. It stands for the give of the whole arm."""
 
     delay: _Delay = 0.0
     """Seconds from sending a target until the servo acts on it."""
