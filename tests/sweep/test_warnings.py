@@ -72,4 +72,4 @@ def test_the_margin_says_when_the_supplys_floor_hides_the_sag(sled):
     replace(robot, "voltage: 7.5", "voltage: 7.5, floor: 7.4")
     # The arm's load is under 0.1 N m.
     (margin,) = swept(robot, policy, sag_v_per_nm=[0.1, 5, 10]).margins
-    assert "from 5 V/Nm the supply is mostly at supply.floor" in margin.text
+    assert "from 5 V/Nm the supply is often at supply.floor" in margin.text

@@ -93,7 +93,7 @@ def _default_pose(robot: Robot, metadata: Metadata, warnings: list[str]) -> Floa
     for name, angle, origin in zip(robot.names, pose, origins, strict=True):
         if abs(angle) > math.tau:
             raise InputError(f"{origin}: {name}: {angle:g} is more than a turn; angles are in radians")
-    for index in np.flatnonzero(abs(pose - pose.clip(robot.lower, robot.upper)) > ROUNDING):
+    for index in np.flatnonzero(abs(pose - pose.clip(robot.lower, robot.upper)) > ROUNDING).tolist():
         warnings.append(
             f"{origins[index]}: {robot.names[index]} is {pose[index]:g}, outside its limits of "
             f"{robot.lower[index]:g} to {robot.upper[index]:g}, so the robot cannot take the default pose"

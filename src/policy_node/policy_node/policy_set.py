@@ -107,11 +107,11 @@ class PolicySet:
     def _while_fallen(self, reading: Reading, was_holding: bool) -> Floats:
         robot = self._robot
         targets = self.start_pose if self._targets is None else self._targets
-        if robot.switching.on_fall == "start_pose" and not was_holding:
-            # The last targets may lie far past the joints, where they would stall the servos.
-            targets = np.where(np.isfinite(reading.position), reading.position, targets)
-        targets = targets.clip(robot.lower, robot.upper)
         if robot.switching.on_fall == "hold":
             return targets
+        if not was_holding:
+            # The last targets may lie far past the joints, where they would stall the servos.
+            lying = np.where(np.isfinite(reading.position), reading.position, targets)
+            targets = lying.clip(robot.lower, robot.upper)
         stride = _SETTLING_RAD_S * robot.period
         return self.policies[self._usual].start_pose.clip(targets - stride, targets + stride)

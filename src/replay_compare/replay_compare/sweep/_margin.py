@@ -14,7 +14,7 @@ from replay_compare.sweep._plan import Plan
 _STANDARD_ERRORS = 2.5
 """How strong a correlation with failure must be to be named. Chance gives that about once in a hundred."""
 _SAG = "sag_v_per_nm"
-_MOSTLY = 0.5
+_OFTEN = 0.25
 """The share of periods at the supply's floor from which a row says more about the floor than the sag."""
 
 
@@ -54,11 +54,11 @@ def _along(name: str, rows: Sequence[Row], verb: str) -> Margin:
 
 
 def _floored(rows: Sequence[Row]) -> str:
-    sags = [row.condition[_SAG] for row in rows if _SAG in row.condition and row.at_floor > _MOSTLY]
+    sags = [row.condition[_SAG] for row in rows if _SAG in row.condition and row.at_floor > _OFTEN]
     if not sags:
         return ""
     return (
-        f"; from {min(sags):.3g} V/Nm the supply is mostly at supply.floor, which hides more sag: "
+        f"; from {min(sags):.3g} V/Nm the supply is often at supply.floor, which hides more sag: "
         "lower it in the robot file"
     )
 
