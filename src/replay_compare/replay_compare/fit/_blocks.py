@@ -7,14 +7,15 @@ from typing import Self
 import numpy as np
 
 from replay_compare.fit.surrogate import Indices, Track
-from servotwin_core.units import Bools
+from servotwin_core.units import TICK_RAD, Bools
 
 BLOCKS = 50
+_LEAST_TRAVEL = 6 * TICK_RAD
 _SEARCH_S = 150.0
 """Of longer logs, the search sees a window of each block, and this much in all."""
 _SETTLE_S = 0.3
 """A window's start is not scored: the firmware's state there is a guess."""
-_SEARCH_STEP_S = 0.004
+SEARCH_STEP_S = 0.004
 """A tenth of these servos' time constants."""
 
 
@@ -28,9 +29,19 @@ class Blocked:
     seconds: float
     """Of the whole logs."""
 
+    @property
+    def training(self) -> Bools:
+        """For each reading."""
+        return (self.block >= 0) & ~self.held_out[self.block]
+
+    @property
+    def moves(self) -> bool:
+        readings, log = self.track.measured[self.training], self.track.log[self.training]
+        return any(np.ptp(readings[log == each]) >= _LEAST_TRAVEL for each in np.unique(log))
+
     def for_search(self, random: np.random.Generator) -> Self:
         """Cheaper to simulate: a longer step and, of long logs, windows."""
-        track = replace(self.track, step=max(self.track.step, _SEARCH_STEP_S))
+        track = replace(self.track, step=max(self.track.step, SEARCH_STEP_S))
         if self.seconds <= _SEARCH_S:
             return replace(self, track=track)
         rows = np.arange(len(self.block))

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from mujoco_sim_node.params import ServoParams
-from replay_compare.fit.parameters import FRICTION, PARAMETERS
+from replay_compare.fit.parameters import FRICTION, PARAMETERS, TABLE
 from servotwin_core.errors import InputError, unknown
 from servotwin_core.robot import Robot
 
@@ -34,7 +34,10 @@ def resolve(
     """Each joint's rules. A key is `NAME` for every joint, or `JOINT.NAME` for one, which wins."""
     if model not in MODELS:
         raise InputError(unknown("servo model", model, MODELS))
-    rules = {joint: Rules(model, shared={"delay"} if model == "pace" else set()) for joint in robot.names}
+    rules = {
+        joint: Rules(model, shared={*TABLE, "delay"} if model == "pace" else {*TABLE})
+        for joint in robot.names
+    }
     if both := set(fix) & {*free, *share, *bounds}:
         raise InputError(f"{min(both)} cannot be fixed and also freed, shared or bounded")
     for key in sorted([*share, *free, *bounds, *fix], key=lambda key: "." in key):

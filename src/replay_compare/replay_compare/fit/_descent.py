@@ -10,10 +10,10 @@ from servotwin_core.units import Floats
 
 DIFFERENCE = 0.02
 """Of a prior's width: long enough to see past the roughness."""
-_TRIALS = ((1, 1.0), (1, 2.5), (10, 1.5), (100, 1.5))
+_TRIALS = ((0.1, 2), (1, 1), (1, 2), (1, 4), (10, 1), (10, 3), (100, 2), (1000, 2))
 """Factors on the damping and on the step, tried side by side. Reweighted least squares steps short."""
 _LONGEST_STEP = 1.0
-_FIRST_DAMPING = 0.01
+_FIRST_DAMPING, _MOST_DAMPING = 0.01, 1.0
 
 
 @dataclass(frozen=True)
@@ -39,10 +39,9 @@ def descend(problem: Problem, starts: Floats, tolerance: float, most_steps: int,
         gain = objective - reached
         if gain > 0:
             point, objective, losses = found, reached, its_losses
-            damping *= _TRIALS[which][0] / 4
+            damping = min(damping * _TRIALS[which][0] / 2, _MOST_DAMPING)
         else:
-            damping *= 300
-            failures += 1
+            failures += 1  # The next slopes look the other way.
         if 0 < gain < tolerance or (gain <= 0 and failures > 1):
             break
     return Minimum(point, objective, losses, slopes)

@@ -1,42 +1,43 @@
 """The steps of a fit: measure the loads, choose each joint's model, refine them together, score."""
 
+import math
 import os
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 from threading import Event
 from typing import Any
 
 import numpy as np
 
-from mujoco_sim_node.params import Params, ServoParams, load_params
-from replay_compare.fit import _blocks, _intervals
+from mujoco_sim_node.params import Params, load_params
+from replay_compare.fit import _blocks, _contact, _intervals, _registers
 from replay_compare.fit._choices import Rules, resolve
-from replay_compare.fit._descent import DIFFERENCE, descend
-from replay_compare.fit._problem import Problem, Subject, Variable
+from replay_compare.fit._circumstances import look
+from replay_compare.fit._problem import Subject
+from replay_compare.fit._refinement import refine
 from replay_compare.fit._scores import scores
 from replay_compare.fit._selection import Candidate, select
-from replay_compare.fit.parameters import EXTRAS, PACE, PARAMETERS, friction_model
+from replay_compare.fit.parameters import TABLE, friction_model
 from replay_compare.fit.result import Estimate, Fit, Part, Score
-from replay_compare.fit.surrogate import join_tracks, measure_loads
+from replay_compare.fit.surrogate import Loads, join_tracks, measure_loads
 from replay_compare.replay import Stage, stage
 from servotwin_core.errors import InputError
 from servotwin_core.log import Log
 from servotwin_core.robot import Robot
-from servotwin_core.units import TICK_RAD, Floats
+from servotwin_core.units import Floats
 
 Progress = Callable[[str, int, int], None]
-"""Told the step's name, how much of it is done, and of how much. It is called from other threads."""
+"""Told the step's name, how much of it is done, and of how much. It is called from another thread."""
 
 _LEAST_READINGS = 2 * _blocks.BLOCKS
-_MOST_READINGS = 5_000_000
+_MOST_READINGS = 2_000_000
 """Times joints, which bounds the memory."""
-_LEAST_TRAVEL = 6 * TICK_RAD
-_TOLERANCE = 0.002
-_MOST_STEPS = 8
-_MOST_CORRECTIONS = 3
-_DEFECT = 0.5
-"""The surrogate is corrected if it differs from the plant by more than this share of the plant's error."""
+_POOR = 0.1
+"""A joint is badly explained if its error is more than this share of its motion's standard deviation."""
+_POOR_RAD = 0.02
+"""And more than this."""
 
 
 def fit(
@@ -64,17 +65,26 @@ def fit(
     """
     rules = resolve(robot, model, share, fix, free, bounds or {})
     _check(logs, robot, hold_out)
-    settings = {"model": model, "share": list(share), "fix": list(fix), "free": list(free)}
-    bounded = {key: [None if np.isinf(end) else end for end in ends] for key, ends in (bounds or {}).items()}
-    rest = {"bounds": bounded, "hold_out": hold_out, "recorded_settings": recorded_settings, "seed": seed}
+    settings = {
+        "model": model,
+        "share": list(share),
+        "fix": list(fix),
+        "free": list(free),
+        "bounds": {
+            key: [end if math.isfinite(end) else None for end in ends] for key, ends in (bounds or {}).items()
+        },
+        "hold_out": hold_out,
+        "recorded_settings": recorded_settings,
+        "seed": seed,
+    }
     with ThreadPoolExecutor(jobs or len(os.sched_getaffinity(0))) as pool, ThreadPoolExecutor(1) as leader:
-        work = _Work(robot.with_base("fixed"), recorded_settings, seed, pool, progress)
-        result = leader.submit(work.fit, logs, validate, start or load_params(robot), rules, hold_out)
+        work = _Work(logs, robot.with_base("fixed"), start or load_params(robot), settings, pool, progress)
+        result = leader.submit(work.fit, rules, validate)  # So that Ctrl-C can only land in the wait below.
         try:
-            result.result()
+            return result.result()
         except KeyboardInterrupt:
             work.stop.set()
-        return replace(result.result(), settings=settings | rest)
+            return result.result()
 
 
 def _check(logs: Sequence[Log], robot: Robot, hold_out: float) -> None:
@@ -90,135 +100,140 @@ def _check(logs: Sequence[Log], robot: Robot, hold_out: float) -> None:
 class _Work:
     def __init__(
         self,
+        logs: Sequence[Log],
         robot: Robot,
-        recorded_settings: bool,
-        seed: int,
+        start: Params,
+        settings: dict[str, Any],
         pool: ThreadPoolExecutor,
         progress: Progress | None,
     ) -> None:
-        self._robot, self._recorded_settings, self._seed = robot, recorded_settings, seed
+        self._logs, self._robot, self._start, self._settings = logs, robot, start, settings
         self._pool, self._progress = pool, progress or (lambda step, done, total: None)
+        self._blocks = _blocks.number_blocks([len(log.positions) for log in logs])
+        self._held_out = _blocks.held_out_blocks(settings["hold_out"], settings["seed"])
+        self._links = _contact.links(robot, start)
+        touching = start[self._links[0]]
+        self._table = (
+            {name: getattr(touching, name) for name in TABLE} if touching.table_height > -math.inf else None
+        )
+        self._seek_table = False
+        self._replays: list[tuple[Params, list[Floats]]] = []
+        self._warnings: list[str] = []
         self.stop = Event()
 
-    def fit(
-        self,
-        logs: Sequence[Log],
-        validate: Sequence[Log],
-        start: Params,
-        rules: dict[str, Rules],
-        hold_out: float,
-    ) -> Fit:
-        names, everything = self._robot.names, [*logs, *validate]
-        stages = [self._stage(log, start) for log in everything]
-        loads = self._each("Measuring loads", measure_loads, stages[: len(logs)])
-        blocks = _blocks.number_blocks([len(log.positions) for log in logs])
-        held_out = _blocks.held_out_blocks(hold_out, self._seed)
-        tracks = join_tracks(stages[: len(logs)], loads)
-        subjects = [
-            Subject(_blocks.cut(track, blocks, held_out), start[name], rules[name])
-            for name, track in tracks.items()
-            if np.ptp(track.samples["angle"]) >= _LEAST_TRAVEL and _moved(track)
-        ]
-        if not subjects:
-            raise InputError("no joint moves in these logs, so there is nothing to fit")
-
-        chosen = self._each("Choosing models", self._select, subjects)
-        params, estimates, after = self._refine(subjects, chosen, logs, start)
-        after += self._replay("Validating", [self._stage(log, params) for log in validate])
-        before = self._replay("Scoring the start", stages)
-
-        before, after = (
-            [sim - s.positions.values for sim, s in zip(each, stages, strict=True)]
-            for each in (before, after)
+    def fit(self, rules: dict[str, Rules], validate: Sequence[Log]) -> Fit:
+        names, everything = self._robot.names, [*self._logs, *validate]
+        stages = self._stage(everything, self._start)
+        self._warnings += [warning for each in (*everything, *stages) for warning in each.warnings]
+        subjects = self._subjects(stages[: len(self._logs)], rules)
+        subjects, chosen = self._choose(subjects)
+        self._progress("Refining", 0, 1)
+        refined = refine(
+            subjects, chosen, lambda params: self._along(subjects, params), self._pool.map, self.stop
         )
-        own = names, before[: len(logs)], after[: len(logs)]
-        parts: dict[Part, dict[str, Score]] = {
-            "train": scores(*own, [~held_out[each] for each in blocks]),
-            "held_out": scores(*own, [held_out[each] for each in blocks]),
-            "validate": scores(names, before[len(logs) :], after[len(logs) :]),
-        }
-        warnings = [warning for each in (*everything, *stages) for warning in each.warnings]
-        for log, load in zip(logs, loads, strict=True):
-            if count := int(load.false.sum()):
-                warnings.append(
-                    f"{log.source}: {count} false readings were left out of the fit, but not of its scores"
-                )
-        if still := [name for name in names if name not in estimates]:
-            warnings.append(f"no log moves {', '.join(still)}, so the parameters there stay as they were")
-        for name in still:
-            estimates[name] = _unknown(start[name])
+        params = self._for_plant(refined.params)
+        if self._seek_table and subjects[0].has_table:
+            self._warnings.append(_contact.describe(params[self._links[0]]))
+        found = self._scores(stages, params, validate)
+        self._warnings += _poorly_explained(subjects, found["train"])
         if self.stop.is_set():
-            warnings.append(
-                "the search was interrupted: this is its best so far, and the intervals may be off"
+            self._warnings.append(
+                "the search was interrupted: this is its best so far, and intervals may be off"
             )
         return Fit(
             robot=self._robot.name,
             params=params,
-            start=start,
-            estimates={name: estimates[name] for name in names},
+            start=self._start,
+            estimates={name: self._estimates(name, refined.estimates) for name in names},
             model={name: friction_model(params[name]) for name in names},
-            scores={part: found for part, found in parts.items() if found},
-            warnings=tuple(dict.fromkeys(warnings)),
-            sources={"train": [log.source for log in logs], "validate": [log.source for log in validate]},
+            scores=found,
+            warnings=tuple(dict.fromkeys(self._warnings)),
+            sources={
+                "train": [log.source for log in self._logs],
+                "validate": [log.source for log in validate],
+            },
+            settings=self._settings,
             interrupted=self.stop.is_set(),
         )
 
-    def _select(self, subject: Subject) -> Candidate:
-        random = np.random.default_rng([self._seed, self._robot.index(subject.name)])
-        return select(replace(subject, data=subject.data.for_search(random)), self.stop)
-
-    def _refine(
-        self, subjects: list[Subject], chosen: list[Candidate], logs: Sequence[Log], start: Params
-    ) -> tuple[Params, dict[str, dict[str, Estimate]], list[Floats]]:
-        """Fit all joints together on the whole logs. Also returns the plant's replays of the result."""
-        values = {subject.name: each.values for subject, each in zip(subjects, chosen, strict=True)}
-        variables = _variables(subjects, [each.names for each in chosen])
-        corrected, best = subjects, None
-        for _ in range(_MOST_CORRECTIONS + 1):
-            self._progress("Refining", 0, 1)
-            problem = Problem(corrected, values, variables, self._pool.map)
-            point = descend(
-                problem, problem.point[None], _TOLERANCE * len(subjects), _MOST_STEPS, self.stop
-            ).point
-            values = problem.values(point)
-            params = start | {joint: ServoParams(**own) for joint, own in values.items()}
-            replays = self._replay("Scoring", [self._stage(log, params) for log in logs])
-            plant = [self._of_joint(subject, replays) for subject in subjects]
-            errors = np.array(
-                [_training_error(s, p - s.data.track.measured) for s, p in zip(subjects, plant, strict=True)]
+    def _subjects(self, stages: list[Stage], rules: dict[str, Rules]) -> list[Subject]:
+        loads: list[Loads] = self._each("Measuring loads", measure_loads, stages)
+        for log, load in zip(self._logs, loads, strict=True):
+            if count := int(load.false.sum()):
+                self._warnings.append(f"{log.source}: {count} false readings are not fitted, though scored")
+        free = all(each.model != "pace" and "table_height" not in each.fixed for each in rules.values())
+        wanted = self._table or (free and len(self._robot.joints) > 1)
+        if wanted and (raised := _contact.with_heights(self._robot, self._start, loads)):
+            loads, self._seek_table = raised, not self._table
+        cut = (
+            _blocks.cut(each, self._blocks, self._held_out) for each in join_tracks(stages, loads).values()
+        )
+        moving = {data.track.name: data for data in cut if data.moves}
+        if not moving:
+            raise InputError("no joint moves in these logs, so there is nothing to fit")
+        if still := [name for name in self._robot.names if name not in moving]:
+            self._warnings.append(
+                f"no log moves {', '.join(still)}, so the parameters there stay as they were"
             )
-            if best and np.log(errors).sum() >= best[0]:
-                break
-            best = np.log(errors).sum(), params, values, replays, corrected
-            defects = [p - problem.simulate(s, point[None])[0] for s, p in zip(subjects, plant, strict=True)]
-            sizes = np.array(
-                [_training_error(s, defect) for s, defect in zip(subjects, defects, strict=True)]
-            )
-            if self.stop.is_set() or np.all(sizes < _DEFECT * errors):
-                break
-            corrected = [_less(s, defect) for s, defect in zip(subjects, defects, strict=True)]
-        assert best
-        _, params, values, replays, corrected = best
+        return [Subject(data, self._start[name], rules[name]) for name, data in moving.items()]
 
-        self._progress("Finding intervals", 0, 1)
-        extras = {name for group in EXTRAS for name in group}
-        unfitted = [
-            set() if s.rules.model == "pace" else extras - s.rules.fixed - c.names
-            for s, c in zip(subjects, chosen, strict=True)
+    def _choose(self, subjects: list[Subject]) -> tuple[list[Subject], list[Candidate]]:
+        """The subjects in their circumstances, and the model of each."""
+        random = np.random.default_rng(self._settings["seed"])
+        brief = [replace(subject, data=subject.data.for_search(random)) for subject in subjects]
+        each = partial(self._each, "Looking the logs over")
+        found = look(brief, len(self._logs), self._table, self._seek_table, each, self.stop)
+        for log, limit in found.odd_logs.items():
+            self._warnings.append(_registers.describe(self._logs[log].source, limit))
+        chosen = self._each("Choosing models", partial(select, stop=self.stop), found.applied_to(brief))
+        return found.applied_to(subjects), chosen
+
+    def _for_plant(self, fitted: Params) -> Params:
+        return _contact.on_links_only(fitted, self._start, self._links)
+
+    def _estimates(self, joint: str, found: dict[str, dict[str, Estimate]]) -> dict[str, Estimate]:
+        own = found.get(joint) or _intervals.unknown(self._start[joint])
+        table = {name: each for name, each in next(iter(found.values())).items() if name in TABLE}
+        return {name: each for name, each in own.items() if name not in TABLE} | (
+            table if joint in self._links else {}
+        )
+
+    def _along(self, subjects: list[Subject], params: Params) -> dict[str, Floats]:
+        replays = self._replay(self._for_plant(params))
+        return {
+            each.name: np.concatenate(
+                [replays[log][:, self._robot.index(each.name)] for log in np.unique(each.data.track.log)]
+            )
+            for each in subjects
+        }
+
+    def _scores(
+        self, stages: list[Stage], params: Params, validate: Sequence[Log]
+    ) -> dict[Part, dict[str, Score]]:
+        before = self._run("Scoring the start", stages)
+        after = self._replay(params) + self._run("Validating", self._stage(validate, params))
+        errors = [
+            np.array(pair) - each.positions.values for *pair, each in zip(before, after, stages, strict=True)
         ]
-        problem = Problem(corrected, values, variables + _variables(subjects, unfitted), self._pool.map)
-        fitted = np.arange(len(problem.point)) < len(variables)
-        slopes = problem.slopes(problem.point, DIFFERENCE)
-        return params, _intervals.estimates(problem, problem.point, slopes, fitted), replays
+        names, own = self._robot.names, errors[: len(self._logs)]
+        parts: dict[Part, dict[str, Score]] = {
+            "train": scores(names, own, [~self._held_out[each] for each in self._blocks]),
+            "held_out": scores(names, own, [self._held_out[each] for each in self._blocks]),
+            "validate": scores(names, errors[len(own) :]),
+        }
+        return {part: found for part, found in parts.items() if found}
 
-    def _of_joint(self, subject: Subject, replays: list[Floats]) -> Floats:
-        place = self._robot.index(subject.name)
-        return np.concatenate([replays[log][:, place] for log in np.unique(subject.data.track.log)])
+    def _replay(self, params: Params) -> list[Floats]:
+        """The logs to fit through the plant, once for each set of parameters."""
+        if not any(known == params for known, _ in self._replays):
+            self._replays.append((params, self._run("Scoring", self._stage(self._logs, params))))
+        return next(replays for known, replays in self._replays if known == params)
 
-    def _stage(self, log: Log, params: Params) -> Stage:
-        return stage(log, self._robot, params, self._seed, self._recorded_settings)
+    def _stage(self, logs: Sequence[Log], params: Params) -> list[Stage]:
+        seed, recorded = self._settings["seed"], self._settings["recorded_settings"]
+        return [stage(log, self._robot, params, seed, recorded) for log in logs]
 
-    def _replay(self, step: str, stages: list[Stage]) -> list[Floats]:
+    def _run(self, step: str, stages: list[Stage]) -> list[Floats]:
         return self._each(step, lambda staged: staged.run()[0], stages)
 
     def _each(self, step: str, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
@@ -231,35 +246,10 @@ class _Work:
         return results
 
 
-def _moved(track: Any) -> bool:
-    return any(
-        np.ptp(track.samples["angle"][run["first"] : run["stop"]]) >= _LEAST_TRAVEL for run in track.runs
-    )
-
-
-def _variables(subjects: list[Subject], names: Sequence[Any]) -> list[Variable]:
-    variables = []
-    for name in PARAMETERS:
-        having = [subject for subject, own in zip(subjects, names, strict=True) if name in own]
-        variables += [Variable(name, (each.name,)) for each in having if name not in each.rules.shared]
-        if sharing := tuple(each.name for each in having if name in each.rules.shared):
-            variables.append(Variable(name, sharing))
-    return variables
-
-
-def _training_error(subject: Subject, errors: Floats) -> float:
-    data = subject.data
-    return float(np.abs(errors[(data.block >= 0) & ~data.held_out[data.block]]).mean()) + TICK_RAD / 100
-
-
-def _less(subject: Subject, defect: Floats) -> Subject:
-    track = replace(subject.data.track, measured=subject.data.track.measured - defect)
-    return replace(subject, data=replace(subject.data, track=track))
-
-
-def _unknown(servo: ServoParams) -> dict[str, Estimate]:
-    return {
-        name: Estimate(getattr(servo, name), each.low, each.high, False, each.motion, fitted=False)
-        for name, each in PARAMETERS.items()
-        if name in PACE
-    }
+def _poorly_explained(subjects: list[Subject], train: dict[str, Score]) -> list[str]:
+    return [
+        f"{each.name}: the fit leaves {1e3 * error:.0f} mrad, so its parameters may stand in for something else, "
+        "such as a wrong unit, a swapped joint or a contact; try `servotwin diagnose`"
+        for each in subjects
+        if (error := train[each.name].after) > max(_POOR_RAD, _POOR * np.nanstd(each.data.track.measured))
+    ]

@@ -3,8 +3,9 @@
 import numpy as np
 from scipy.special import stdtrit
 
+from mujoco_sim_node.params import ServoParams
 from replay_compare.fit._problem import Problem, Slopes
-from replay_compare.fit.parameters import PARAMETERS
+from replay_compare.fit.parameters import PACE, PARAMETERS
 from replay_compare.fit.result import Estimate
 from servotwin_core.units import Bools, Floats
 
@@ -13,10 +14,9 @@ _IDENTIFIED = 0.2
 """The widest half interval of an identifiable parameter, in widths of its prior: about 20 %."""
 
 
-def estimates(
-    problem: Problem, point: Floats, slopes: Slopes, fitted: Bools
-) -> dict[str, dict[str, Estimate]]:
+def estimates(problem: Problem, slopes: Slopes, fitted: Bools) -> dict[str, dict[str, Estimate]]:
     """A variable that was not fitted gets the interval that it would have if it joined those that were."""
+    point = problem.point
     half = np.zeros(len(point))
     half[fitted] = _half_widths(problem, slopes, fitted)
     for index in np.flatnonzero(~fitted):
@@ -33,6 +33,15 @@ def estimates(
                 value, min(ends), max(ends), known, advice, bool(fitted[index])
             )
     return found
+
+
+def unknown(servo: ServoParams) -> dict[str, Estimate]:
+    """For a joint that did not move."""
+    return {
+        name: Estimate(getattr(servo, name), each.low, each.high, False, each.motion, fitted=False)
+        for name, each in PARAMETERS.items()
+        if name in PACE
+    }
 
 
 def _neighbours(problem: Problem, index: int) -> Bools:

@@ -37,6 +37,10 @@ class Loads:
     coriolis: Floats
     coupling: Floats
     """From the other joints' acceleration, and from springs."""
+    height: Floats | None = None
+    """Metres, of the point that can touch a table. It has no columns."""
+    lift: Floats | None = None
+    """How much `height` rises for each radian."""
 
 
 def measure_loads(staged: Stage) -> Loads:

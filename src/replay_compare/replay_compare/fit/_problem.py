@@ -1,7 +1,7 @@
 """What is minimised: the logarithm of each joint's loss, summed, plus a prior round the start."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -11,9 +11,9 @@ from mujoco_sim_node import law
 from mujoco_sim_node.params import ServoParams
 from replay_compare.fit import _loss
 from replay_compare.fit._axis import Axis, make_axis
-from replay_compare.fit._blocks import BLOCKS, Blocked
+from replay_compare.fit._blocks import BLOCKS, SEARCH_STEP_S, Blocked
 from replay_compare.fit._choices import Rules
-from replay_compare.fit.parameters import PARAMETERS
+from replay_compare.fit.parameters import EXTRAS, PARAMETERS
 from servotwin_core.units import Floats
 
 Values = dict[str, float]
@@ -35,10 +35,28 @@ class Subject:
     def name(self) -> str:
         return self.data.track.name
 
+    @property
+    def has_table(self) -> bool:
+        return self.start.table_height > -np.inf
+
+    @property
+    def extras(self) -> list[tuple[str, ...]]:
+        """The groups of parameters that may join its model."""
+        idle = set() if self.data.track.runs["d"].any() else {"derivative_gain", "derivative_filter"}
+        groups = (tuple(name for name in group if name not in self.rules.fixed | idle) for group in EXTRAS)
+        return [group for group in groups if group and self.rules.model != "pace"]
+
+    def with_track(self, **changes: Any) -> "Subject":
+        return replace(self, data=replace(self.data, track=replace(self.data.track, **changes)))
+
     @cached_property
     def axes(self) -> dict[str, Axis]:
-        stall = self.start.kt * float(self.data.track.runs["supply"].mean()) / self.start.R
-        return {name: make_axis(name, stall, self.rules.bounds.get(name)) for name in PARAMETERS}
+        start = self.start
+        stall = start.kt * float(self.data.track.runs["supply"].mean()) / start.R
+        # A lighter rotor would make each step overshoot, and the fit would use that chatter against friction.
+        lightest = min(2 * start.kt**2 / start.R * max(self.data.track.step, SEARCH_STEP_S), start.armature)
+        bounds = {"armature": (lightest, PARAMETERS["armature"].high)} | self.rules.bounds
+        return {name: make_axis(name, stall, bounds.get(name)) for name in PARAMETERS}
 
 
 @dataclass(frozen=True)
@@ -90,19 +108,18 @@ class Problem:
         servos = np.array(
             [tuple(own.get(name, 0) for name in law.SERVO.names or ())] * len(points), law.SERVO
         )
-        added = None
+        turns = {}
         for index in self._concerning(subject):
             variable, values = self.variables[index], self.axes[index].values(points[:, index])
             if subject.name in variable.joints:
                 servos[variable.name] = values
             for other in self._tilting(subject, variable):
-                turn = self._by_name[other].start.encoder_bias - values
-                added = np.outer(turn, track.tilt[other]) + (0 if added is None else added)
-        return track.simulate_records(servos, added)
+                turns[other] = self._by_name[other].start.encoder_bias - values
+        return track.simulate_records(servos, turns=turns)
 
     def losses(self, points: Floats) -> Floats:
         """By joint, point and block."""
-        return np.array(list(self._each(lambda s: _losses(s, self.simulate(s, points)), self.subjects)))
+        return np.array(list(self._each(lambda s: block_losses(s, self.simulate(s, points)), self.subjects)))
 
     def objective(self, points: Floats, losses: Floats) -> Floats:
         fit = np.log(losses[:, :, self.training].sum(axis=2)).sum(axis=0)
@@ -115,7 +132,7 @@ class Problem:
         def of_joint(subject: Subject) -> list[Floats]:
             own, data = self._concerning(subject), subject.data
             simulated = self.simulate(subject, np.vstack([point, point + np.diag(steps)[own]]))
-            total = _losses(subject, simulated[:1])[0, self.training].sum()
+            total = block_losses(subject, simulated[:1])[0, self.training].sum()
             sums = _loss.derivatives(simulated, steps[own], data.track.measured, data.block, BLOCKS)
             return [each / total for each in sums]
 
@@ -154,7 +171,7 @@ class Problem:
         return [joint for joint in variable.joints if joint in subject.data.track.tilt]
 
 
-def _losses(subject: Subject, simulated: Floats) -> Floats:
+def block_losses(subject: Subject, simulated: Floats) -> Floats:
     data = subject.data
     floor = _loss.LEAST_LOSS * len(data.block) / BLOCKS
     return np.asarray(_loss.losses(simulated, data.track.measured, data.block, BLOCKS) + floor)

@@ -1,7 +1,4 @@
-"""One joint under the servo's law, compiled, for many sets of parameters at once.
-
-It steps as MuJoCo does, so that it agrees with the plant where the load on the joint is right.
-"""
+"""One joint under the servo's law, compiled, for many sets of parameters side by side."""
 
 import math
 import zlib
@@ -9,10 +6,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numba import njit
 
 from mujoco_sim_node import law
 from mujoco_sim_node.law import Record, Records, compiled
+from replay_compare.fit import _lanes, _mechanics
+from replay_compare.fit._lanes import LANES, VECTOR, accessor, inlined
+from replay_compare.fit.parameters import FRICTION_TERMS
 from servotwin_core.units import Floats
 
 
@@ -23,198 +22,219 @@ def _layout(integers: str, floats: str) -> np.dtype[np.void]:
 RUN = _layout(
     # A stretch of samples and of commands. `midway` if it does not start with its log.
     "first stop first_command stop_command midway",
-    "start start_velocity p i d max_pwm max_speed max_acceleration dead_band supply sag floor "
+    # `own_acceleration` replaces the servos' limit, unless it is 0.
+    "start start_velocity p i d max_pwm max_speed max_acceleration own_acceleration dead_band supply sag floor "
     "lower upper grip_rate grip",
 )
-SAMPLE = _layout("", "time angle inertia gravity tilt coriolis coupling enabled")
+SAMPLE = _layout("", "time angle inertia gravity tilt coriolis coupling enabled height lift")
 """`angle` is where the loads were measured, and `tilt` the slope of `gravity` with the joint's own angle."""
-_LANE = _layout("cursor sample", "angle velocity play play_velocity goal torque load")
 
-_part = njit(error_model="numpy", inline="always")
+_SERVO_FIELDS, _FIRMWARE_FIELDS = law.SERVO.names or (), law.FIRMWARE.names or ()
+_LANE_FIELDS = ["angle", "velocity", "play", "play_velocity", "position", "goal", "cursor", "arrival", "done", "duty", "volts", "torque", "load", "budget", "added", "added_next", "raised", "per_stribeck", "alpha", "lower", "upper", "grip", "grip_rate"]  # fmt: skip
+_GIVEN = len(_SERVO_FIELDS)
+_ROWS = _GIVEN + len(_FIRMWARE_FIELDS) + len(_LANE_FIELDS)
+_servo = accessor(_SERVO_FIELDS, 0)
+_firmware = accessor(_FIRMWARE_FIELDS, _GIVEN)
+_lane = accessor(_LANE_FIELDS, _GIVEN + len(_FIRMWARE_FIELDS))
+
+_follow, _control, _motor_current, _friction_budget = (
+    inlined(each.py_func) for each in (law.follow, law.control, law.motor_current, law.friction_budget)
+)
 _ROUNDING = 1e-9
-# MuJoCo's default limit, as the acceleration that it asks for: 1/s and 1/s^2.
-_STOP_DAMPING, _STOP_STIFFNESS = 105.0, 2600.0
-# The plant's backlash hinge: kg m^2 and N m s/rad.
-_PLAY_ARMATURE, _PLAY_DAMPING = 0.001, 0.01
-_SERIES_RAD = 0.3
-"""Within this, short series give a sine and cosine to 1e-6."""
+"""Of a step: times that differ by less are the same."""
+_NOTHING = np.empty((2, 0, 0))
+_STICKING = [_SERVO_FIELDS.index(name) for name in FRICTION_TERMS if name.endswith(("stribeck", "quad"))]
 
 
-@_part
-def _begin(
-    run: Record, servo: Record, firmware: Record, lane: Record, sent: Floats, goals: Floats, now: float
-) -> None:
+def rollout(
+    servos: Records,
+    runs: Records,
+    samples: Records,
+    sent: Floats,
+    goals: Floats,
+    step: float,
+    added: Floats | None,
+) -> Floats:
+    """A row of readings for each servo. `added` is two arrays of that shape: more load, and more height."""
+    readings = np.empty((len(servos), len(samples)))
+    for first in range(0, len(servos), LANES):
+        some = slice(first, first + LANES)
+        given = servos[some].view(float).reshape(-1, _GIVEN)
+        more = _NOTHING if added is None else np.ascontiguousarray(added[:, some])
+        play, stribeck = bool(servos[some]["backlash"].any()), bool(given[:, _STICKING].any())
+        table = np.empty((_ROWS, LANES))
+        _rollout(table, given, runs, samples, sent, goals, more, step, play, stribeck, readings[some])
+    return readings
+
+
+@inlined
+def _begin(table: Floats, index: int, run: Record, step: float) -> None:
+    servo, lane = _servo(table, index), _lane(table, index)
     servo.p, servo.i, servo.d = run.p, run.i, run.d
     servo.max_pwm = min(servo.max_pwm, run.max_pwm)
     servo.max_speed = min(servo.max_speed, run.max_speed)
-    servo.max_acceleration = min(servo.max_acceleration, run.max_acceleration)
+    servo.max_acceleration = min(run.own_acceleration or servo.max_acceleration, run.max_acceleration)
     servo.dead_band = max(servo.dead_band, run.dead_band)
-    lane.angle, lane.velocity, lane.goal = run.start - servo.encoder_bias, run.start_velocity, run.start
-    lane.play = lane.play_velocity = lane.torque = lane.load = 0.0
-    lane.cursor, lane.sample = run.first_command, run.first
-    while run.midway and lane.cursor < run.stop_command and sent[lane.cursor] + servo.delay <= now:
-        lane.goal = goals[lane.cursor]
-        lane.cursor += 1
-    law.restart(firmware, lane.goal)
+    servo.delay += servo.sensor_delay  # The loads are as late as the readings, so only the sum shows.
+    lane.per_stribeck, lane.alpha = 1 / servo.dtheta_stribeck, servo.alpha
+    lane.position = lane.goal = run.start
+    lane.angle, lane.velocity, lane.volts = run.start - servo.encoder_bias, run.start_velocity, run.supply
+    lane.lower, lane.upper = min(run.lower, lane.angle), max(run.upper, lane.angle)
+    lane.grip, lane.grip_rate = run.grip, min(run.grip_rate, 1 / step)
+    lane.cursor = run.first_command
 
 
-@_part
-def _gravity(at_zero: float, slope: float, turn: float) -> float:
-    """Gravity's torque on a hinge is exactly a sinusoid of its angle."""
-    if abs(turn) > _SERIES_RAD:
-        return at_zero * math.cos(turn) + slope * math.sin(turn)
-    square = turn * turn
-    return at_zero * (1 - square * (0.5 - square * (1 / 24))) + slope * turn * (
-        1 - square * (1 / 6 - square * (1 / 120))
-    )
+@inlined
+def _deliver(table: Floats, index: int, run: Record, sent: Floats, goals: Floats, time: float) -> float:
+    """Hand over the commands that have arrived by `time`. Returns when the next one will."""
+    lane, delay = _lane(table, index), _servo(table, index).delay
+    cursor = int(lane.cursor)
+    while cursor < run.stop_command and sent[cursor] + delay <= time:
+        lane.goal = goals[cursor]
+        cursor += 1
+    lane.cursor = cursor
+    arrival: float = sent[cursor] + delay if cursor < run.stop_command else math.inf
+    lane.arrival = arrival
+    return arrival
 
 
-@_part
-def _stop(run: Record, angle: float, velocity: float, mass: float, force: float) -> float:
-    """The torque of the joint's limits."""
-    past = angle - min(max(angle, run.lower), run.upper)
-    if past == 0:
-        return 0.0
-    push: float = -mass * (_STOP_DAMPING * velocity + _STOP_STIFFNESS * past) - force
-    return push if push * past < 0 else 0.0
+@inlined
+def _drive(table: Floats, lanes: int, now: float, step: float) -> None:
+    """Run the firmware until each lane's next command, or the step's end."""
+    for index in range(lanes):
+        servo, firmware, lane = _servo(table, index), _firmware(table, index), _lane(table, index)
+        until = min((lane.arrival - now) * (1 / step), 1.0)
+        share = until - lane.done
+        if share > _ROUNDING:
+            _follow(servo, firmware, lane.goal, share * step)
+            lane.duty += share * _control(
+                servo, firmware, lane.position, lane.velocity, lane.volts, share * step
+            )
+        lane.done = until
 
 
-@_part
-def _gained(
-    run: Record, servo: Record, velocity: float, mass: float, force: float, budget: float, step: float
-) -> float:
-    """The velocity that a step adds, with dry friction and implicit damping."""
-    holding = -run.grip * (mass * min(run.grip_rate, 1 / step) * velocity + force)
-    gained: float = (force + min(max(holding, -budget), budget)) * (
-        step / (mass + step * servo.friction_viscous)
-    )
-    return gained
+@inlined
+def _set_budgets(table: Floats, lanes: int, stribeck: bool) -> None:
+    """The law's budget is linear in its Stribeck factor, so it is asked for the two ends, which need no `exp`."""
+    for index in range(lanes):
+        servo, lane = _servo(table, index), _lane(table, index)
+        servo.dtheta_stribeck = servo.alpha = 1.0
+        budget = _friction_budget(servo, lane.torque, lane.load, math.inf)
+        if stribeck:
+            ratio = _lanes.exp2(lane.alpha * _lanes.log2(abs(lane.velocity) * lane.per_stribeck))
+            at_rest = _friction_budget(servo, lane.torque, lane.load, 0.0)
+            budget += (at_rest - budget) * _lanes.exp2(-ratio * (1 / math.log(2)))
+        lane.budget = budget
 
 
-@_part
-def _move_with_play(
-    run: Record,
-    servo: Record,
-    lane: Record,
-    inertia: float,
-    force: float,
-    outer: float,
-    budget: float,
-    step: float,
+@inlined
+def _move(
+    table: Floats, lanes: int, run: Record, a: Record, b: Record, now: float, step: float, play: bool
 ) -> None:
-    """Motor and link move apart, or as one where that would leave the play. `outer` acts on the link."""
-    link = inertia + _PLAY_ARMATURE + step * _PLAY_DAMPING
-    on_link = outer - _PLAY_DAMPING * lane.play_velocity
-    share = inertia / link
-    mass = servo.armature + inertia
-    gained = _gained(run, servo, lane.velocity, mass - share * inertia, force - share * on_link, budget, step)
-    speed = lane.play_velocity + step * on_link / link - share * gained
-    play = lane.play + step * speed
-    if abs(play) > servo.backlash / 2:
-        play = math.copysign(servo.backlash / 2, play)
-        speed = (play - lane.play) / step
-        force -= inertia * (speed - lane.play_velocity) / step
-        gained = _gained(run, servo, lane.velocity, mass, force, budget, step)
-    lane.velocity += gained
-    lane.play, lane.play_velocity = play, speed
+    """One step, which starts between the samples `a` and `b`."""
+    part = (now - a.time) / (b.time - a.time)
+    measured = a.angle + part * (b.angle - a.angle)
+    inertia = a.inertia + part * (b.inertia - a.inertia)
+    gravity = a.gravity + part * (b.gravity - a.gravity)
+    tilt = a.tilt + part * (b.tilt - a.tilt)
+    coriolis = a.coriolis + part * (b.coriolis - a.coriolis)
+    coupling = a.coupling + part * (b.coupling - a.coupling)
+    height, lift = a.height + part * (b.height - a.height), a.lift
+    enabled, supply, sag, floor = a.enabled, run.supply, run.sag, run.floor
+    for index in range(lanes):
+        servo, lane = _servo(table, index), _lane(table, index)
+        lane.torque = enabled * servo.kt * _motor_current(servo, lane.duty, lane.velocity, lane.volts)
+        turn = lane.angle + lane.play - measured
+        # Gravity's torque on a hinge is exactly a sinusoid of its angle.
+        sine, cosine = _lanes.sine_cosine(turn)
+        load = gravity * cosine + tilt * sine + coriolis + lane.added + part * (lane.added_next - lane.added)
+        depth = servo.table_height - (height + lane.raised + lift * turn)
+        load += servo.table_stiffness * max(depth, 0.0) * lift
+        mass = inertia + servo.armature
+        force = lane.torque + load + coupling - servo.friction_viscous * lane.velocity
+        stop = _mechanics.stop_torque(lane, mass, force)
+        if play:
+            _mechanics.move_with_play(servo, lane, inertia, force + stop, load + coupling, step)
+        else:
+            lane.velocity += _mechanics.speed_gained(servo, lane, mass, force + stop, step)
+        lane.angle += step * lane.velocity
+        lane.position = lane.angle + lane.play + servo.encoder_bias
+        lane.load, lane.volts = load + stop, max(supply - sag * abs(lane.torque), floor)
+        lane.done = lane.duty = 0.0
 
 
 def _compile(callees: int) -> Any:
-    """Numba's cache watches only this file and the closure, so `callees` is the law's checksum."""
+    """Numba's cache watches only this file and the closure, so `callees` is the other files' checksum."""
 
     @compiled
-    def rollout(
-        given: Records,
+    def simulate(
+        table: Floats,
+        given: Floats,
         runs: Records,
         samples: Records,
         sent: Floats,
         goals: Floats,
         added: Floats,
         step: float,
+        play: bool,
+        stribeck: bool,
         readings: Floats,
     ) -> None:
-        """Fill a row of `readings` for each servo. `added` is more load in that shape, or has no rows.
-
-        The servos advance side by side, which shares the loads' interpolation and fills the pipeline.
-        """
         _ = callees
-        lanes, firmwares = np.zeros(len(given), _LANE), np.zeros(len(given), law.FIRMWARE)
-        rate = 1 / step
+        used = len(given)
+        lanes = -(-used // VECTOR) * VECTOR
         for number in range(len(runs)):
             run: Record = runs[number]
-            servos = given.copy()
-            row = run.first
-            began = samples[row]["time"]
-            for index in range(len(servos)):
-                _begin(run, servos[index], firmwares[index], lanes[index], sent, goals, began)
-            was_enabled = 1.0
-            for count in range(int((samples[run.stop - 1]["time"] - began) * rate) + 1):
+            began = samples[run.first]["time"]
+            table[:] = 0
+            for index in range(lanes):
+                for field in range(_GIVEN):
+                    table[field, index] = given[min(index, used - 1), field]
+                _begin(table, index, run, step)
+                _deliver(table, index, run, sent, goals, began if run.midway else -math.inf)
+                law.restart(_firmware(table, index), _lane(table, index).goal)
+            row, due, soonest, enabled = run.first - 1, run.first, -math.inf, 1.0
+            count = 0
+            while due < run.stop:
                 now = began + count * step
+                count += 1
                 while row + 2 < run.stop and samples[row + 1]["time"] <= now:
                     row += 1
-                a: Record = samples[row]
-                b: Record = samples[row + 1]
-                part = (now - a.time) / (b.time - a.time)
-                measured = a.angle + part * (b.angle - a.angle)
-                inertia = a.inertia + part * (b.inertia - a.inertia)
-                gravity = a.gravity + part * (b.gravity - a.gravity)
-                tilt = a.tilt + part * (b.tilt - a.tilt)
-                coriolis = a.coriolis + part * (b.coriolis - a.coriolis)
-                coupling = a.coupling + part * (b.coupling - a.coupling)
+                    for index in range(added.shape[1]):
+                        lane = _lane(table, index)
+                        lane.added, lane.added_next = added[0, index, row], added[0, index, row + 1]
+                        lane.raised = added[1, index, row]
+                    if samples[row]["enabled"] > enabled:
+                        for index in range(lanes):
+                            law.restart(_firmware(table, index), _lane(table, index).position)
+                    enabled = samples[row]["enabled"]
 
-                for index in range(len(servos)):
-                    servo: Record = servos[index]
-                    firmware: Record = firmwares[index]
-                    lane: Record = lanes[index]
-                    velocity = lane.velocity
-                    position = lane.angle + lane.play + servo.encoder_bias
-                    if a.enabled > was_enabled:
-                        law.restart(firmware, position)
-                    volts = max(run.supply - run.sag * abs(lane.torque), run.floor)
-                    budget = law.friction_budget(servo, lane.torque, lane.load, velocity)
+                _set_budgets(table, lanes, stribeck)
+                end = now + step * (1 - _ROUNDING)
+                while True:
+                    _drive(table, lanes, now, step)
+                    if soonest >= end:
+                        break
+                    soonest, again = math.inf, False
+                    for index in range(lanes):
+                        arrival = _lane(table, index).arrival
+                        if arrival < end:
+                            arrival, again = _deliver(table, index, run, sent, goals, arrival), True
+                        soonest = min(soonest, arrival)
+                    if not again:
+                        break
+                _move(table, lanes, run, samples[row], samples[row + 1], now, step, play)
 
-                    done = duty = 0.0
-                    while done < 1:
-                        waiting = lane.cursor < run.stop_command
-                        arrival = (sent[lane.cursor] + servo.delay - now) * rate if waiting else 1.0
-                        if arrival <= done + _ROUNDING:
-                            lane.goal = goals[lane.cursor]
-                            lane.cursor += 1
-                        else:
-                            until = arrival if arrival < 1 - _ROUNDING else 1.0
-                            span = (until - done) * step
-                            law.follow(servo, firmware, lane.goal, span)
-                            duty += (until - done) * law.control(
-                                servo, firmware, position, velocity, volts, span
-                            )
-                            done = until
-                    lane.torque = a.enabled * servo.kt * law.motor_current(servo, duty, velocity, volts)
+                while due < run.stop and samples[due]["time"] <= now + step:
+                    early = now + step - samples[due]["time"]
+                    for index in range(used):
+                        lane = _lane(table, index)
+                        readings[index, due] = lane.position - early * (lane.velocity + lane.play_velocity)
+                    due += 1
 
-                    load = _gravity(gravity, tilt, lane.angle + lane.play - measured) + coriolis
-                    if len(added):
-                        load += added[index, row] + part * (added[index, row + 1] - added[index, row])
-                    mass = inertia + servo.armature
-                    force = lane.torque + load + coupling - servo.friction_viscous * velocity
-                    stop = _stop(run, lane.angle, velocity, mass, force)
-                    lane.load = load + stop
-                    if servo.backlash > 0:
-                        _move_with_play(
-                            run, servo, lane, inertia, force + stop, load + coupling, budget, step
-                        )
-                    else:
-                        lane.velocity += _gained(run, servo, velocity, mass, force + stop, budget, step)
-                    lane.angle += step * lane.velocity
-
-                    while lane.sample < run.stop:
-                        since = samples[lane.sample]["time"] - servo.sensor_delay - now
-                        if since > step * (1 + _ROUNDING):
-                            break
-                        speed = lane.velocity + lane.play_velocity
-                        readings[index, lane.sample] = position + max(since, 0.0) * speed
-                        lane.sample += 1
-                was_enabled = a.enabled
-
-    return rollout
+    return simulate
 
 
-rollout = _compile(zlib.crc32(Path(law.__file__).read_bytes()))
+_rollout = _compile(
+    zlib.crc32(b"".join(Path(str(each.__file__)).read_bytes() for each in (law, _lanes, _mechanics)))
+)

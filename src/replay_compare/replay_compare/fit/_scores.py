@@ -9,19 +9,16 @@ from servotwin_core.units import Bools, Floats
 
 
 def scores(
-    joints: Sequence[str],
-    before: Sequence[Floats],
-    after: Sequence[Floats],
-    rows: Sequence[Bools] | None = None,
+    joints: Sequence[str], errors: Sequence[Floats], rows: Sequence[Bools] | None = None
 ) -> dict[str, Score]:
-    """From each log's errors, with a column for each joint. `rows` picks some of each log's readings."""
+    """Each log's `errors` go by before and after, reading and joint. `rows` picks some of its readings."""
     found = {}
     for place, joint in enumerate(joints):
         means = []
-        for log, errors in enumerate(zip(before, after, strict=True)):
-            known = np.isfinite(errors[0][:, place]) & (True if rows is None else rows[log])
+        for log, both in enumerate(errors):
+            known = np.isfinite(both[0, :, place]) & (True if rows is None else rows[log])
             if known.any():
-                means.append([np.abs(each[known, place]).mean() for each in errors])
+                means.append(np.abs(both[:, known, place]).mean(axis=1))
         if means:
             found[joint] = Score(*map(float, np.mean(means, axis=0)))
     return found

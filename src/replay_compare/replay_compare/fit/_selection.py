@@ -1,6 +1,6 @@
 """Finds the simplest model of one joint that its data supports."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from threading import Event
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from replay_compare.fit._descent import Minimum, descend
 from replay_compare.fit._problem import Problem, Subject, Values, Variable
-from replay_compare.fit.parameters import EXTRAS, FRICTION, FRICTION_TERMS, PACE, PARAMETERS
+from replay_compare.fit.parameters import FRICTION, FRICTION_TERMS, PACE, PARAMETERS, SKETCH, TABLE
 from servotwin_core.units import Floats
 
 _TOLERANCE = 0.004
@@ -37,6 +37,11 @@ class Candidate:
         return bool(gains.sum() > max(error, _LEAST_GAIN * simpler.unseen.sum()))
 
 
+def sketch(subject: Subject, stop: Event) -> Candidate:
+    """One quick fit of the parameters that matter most."""
+    return _Search(subject, stop).fit(SKETCH, dict(subject.start), new=SKETCH, tolerance=5 * _TOLERANCE)
+
+
 def select(subject: Subject, stop: Event) -> Candidate:
     """Add what helps, one group at a time, and then drop what later groups made needless."""
     search, rules = _Search(subject, stop), subject.rules
@@ -48,7 +53,7 @@ def select(subject: Subject, stop: Event) -> Candidate:
     best = search.fit(names, values, new=names)
     if rules.model == "pace":
         return best
-    groups = [group for group in EXTRAS if not set(group) <= rules.fixed | rules.free]
+    groups = [group for group in subject.extras if not set(group) <= rules.free]
     best = search.grow(best, groups)
     if rules.model == "auto":
         best = search.choose_friction(best)
@@ -58,19 +63,23 @@ def select(subject: Subject, stop: Event) -> Candidate:
 class _Search:
     def __init__(self, subject: Subject, stop: Event) -> None:
         self._subject, self._stop, self._rules = subject, stop, subject.rules
+        # A joint alone would use its bias to move the table.
+        self._later = {*TABLE, "encoder_bias"} if subject.has_table else set(TABLE)
         self._refused: dict[tuple[str, ...], Candidate] = {}
 
-    def fit(self, names: Iterable[str], values: Values, new: Iterable[str] = ()) -> Candidate:
+    def fit(
+        self, names: Iterable[str], values: Values, new: Collection[str] = (), tolerance: float = _TOLERANCE
+    ) -> Candidate:
         """`new` parameters start from the best of their tries."""
         subject, joint, free = self._subject, self._subject.name, frozenset(names) - self._rules.fixed
-        variables = [Variable(name, (joint,)) for name in PARAMETERS if name in free]
+        variables = [Variable(name, (joint,)) for name in PARAMETERS if name in free - self._later]
         problem = Problem([subject], {joint: values}, variables)
         starts = [problem.point]
         for index, (variable, axis) in enumerate(zip(variables, problem.axes, strict=True)):
             for value in axis.tries if variable.name in new else ():
                 starts.append(problem.point.copy())
                 starts[-1][index] = axis.position(value)
-        minimum = descend(problem, np.array(starts), _TOLERANCE, _MOST_STEPS, self._stop)
+        minimum = descend(problem, np.array(starts), tolerance, _MOST_STEPS, self._stop)
         return Candidate(free, problem.values(minimum.point)[joint], _unseen(problem, minimum))
 
     def grow(self, best: Candidate, groups: list[tuple[str, ...]]) -> Candidate:

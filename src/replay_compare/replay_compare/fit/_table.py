@@ -66,7 +66,7 @@ def _estimates(fit: Fit) -> Table:
             table.add_row(plain(f"{joint} ({fit.model[joint].upper()})"), style="bold")
         for name, each in fitted.items():
             numbers = (getattr(fit.start[joint], name), each.value, each.low, each.high)
-            cells = ("none" if number == math.inf else f"{number:.3g}" for number in numbers)
+            cells = ("none" if math.isinf(number) else f"{number:.3g}" for number in numbers)
             table.add_row(f" {name}", PARAMETERS[name].unit, *cells, "" if each.identifiable else "?")
     return table
 

@@ -36,6 +36,8 @@ _CREEP = "very slow sweeps that stop and start"
 _LOADED = "slow sweeps up and down against gravity, with and without a weight"
 _HEAVY = "lifting and lowering a weight near what the servo can hold"
 _STALL = "large steps that saturate the drive, with a known weight"
+_DAMPED = "the same steps at two D gains"
+_PRESS = "pressing on the table, lightly and firmly"
 _SMALL = "steps of a few ticks in both directions"
 
 PARAMETERS = {
@@ -43,7 +45,7 @@ PARAMETERS = {
     "friction_viscous": Parameter("N m s/rad", 0, 100, 0.01, 1, _SPEEDS, per_stall=1),
     "friction_base": Parameter("N m", 0, 100, 0.005, 1, _SLOW, per_stall=1),
     "encoder_bias": Parameter(
-        "rad", -0.5, 0.5, None, 0.1, "slow, wide sweeps with gravity loading the joint"
+        "rad", -0.5, 0.5, None, 0.05, "slow, wide sweeps with gravity loading the joint"
     ),
     "delay": Parameter("s", 0, 1, 0.04, 1, _FAST, tries=(0.01, 0.03, 0.06, 0.12, 0.25)),
     "error_gain_ratio": Parameter("", 0.05, 20, 0, 0.7, "holds and sweeps under a known weight"),
@@ -76,8 +78,11 @@ PARAMETERS = {
     "load_friction_external_stribeck": Parameter("", 0, 0.9, 0.1, 1, _HEAVY),
     "load_friction_motor_quad": Parameter("1/(N m)", 0, 2, 0.1, 1, _HEAVY, per_stall=-1),
     "load_friction_external_quad": Parameter("1/(N m)", 0, 2, 0.1, 1, _HEAVY, per_stall=-1),
+    "derivative_gain": Parameter("", 0, 1, 1e-5, 1, _DAMPED),
+    "derivative_filter": Parameter("s", 0, 0.2, 0.02, 1, _DAMPED, tries=(0.035,)),
+    "table_height": Parameter("m", -2, 2, None, 0.02, _PRESS),
+    "table_stiffness": Parameter("N/m", 10, 5000, 0, 1, _PRESS),
     # Only on request: encoder logs seldom tell these from others above.
-    "derivative_gain": Parameter("", 0, 1, 1e-5, 1, "the same chirp at two D gains"),
     "integral_gain": Parameter("", 0, 100, 1e-4, 1, "long holds under load, with an I gain"),
     "max_pwm": Parameter("", 0.02, 1, 0, 0.5, _STALL),
     "max_current": Parameter("A", 0.02, math.inf, 0.1, 1, _STALL, (0.3, 0.6, 1.2), True),
@@ -87,11 +92,20 @@ PARAMETERS = {
 PACE = ("armature", "friction_viscous", "friction_base", "encoder_bias", "delay")
 """Always fitted."""
 
+SKETCH = (
+    *("armature", "friction_viscous", "friction_base", "delay"),
+    *("max_speed", "max_acceleration", "error_gain_ratio", "load_friction_base"),
+)
+"""Enough for a first look at the logs."""
+TABLE = ("table_height", "table_stiffness")
+"""Of the surroundings, so one for all joints. Fitted where the logs show a table."""
+
 EXTRAS = (
     ("error_gain_ratio",),
     ("max_acceleration",),
     ("max_speed",),
     ("kt", "R"),
+    ("derivative_gain", "derivative_filter"),
     ("dead_band",),
     ("backlash",),
 )

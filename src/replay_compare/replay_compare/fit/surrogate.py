@@ -3,7 +3,7 @@
 It serves searches. Contacts are left out, and a score to report comes from the plant.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -27,7 +27,6 @@ _LEAST_TILT = 1e-4
 """N m/rad. A joint that changes another's load by less does not concern it."""
 _LOOK_BACK_S = 2.0
 """The longest delay."""
-_NO_LOAD = np.empty((0, 0))
 
 
 @dataclass(frozen=True)
@@ -44,6 +43,8 @@ class Track:
     velocity: Floats
     tilt: dict[str, Floats]
     """How much the load rises for each radian that another joint is turned."""
+    lift: dict[str, Floats]
+    """The same for the height of what can touch a table, where that was worked out."""
     runs: law.Records
     sent: Floats
     goals: Floats
@@ -53,12 +54,22 @@ class Track:
         """A row of readings for each of `servos`, running free, neither noisy nor rounded."""
         return self.simulate_records(law.servo_records(servos))
 
-    def simulate_records(self, servos: law.Records, added_load: Floats | None = None) -> Floats:
-        """The same for `law.SERVO` records. `added_load` is N m, in the shape of the result."""
-        readings = np.empty((len(servos), len(self.measured)))
-        added = _NO_LOAD if added_load is None else np.ascontiguousarray(added_load)
-        rollout(servos, self.runs, self.samples, self.sent, self.goals, added, self.step, readings)
-        return readings
+    def simulate_records(
+        self, servos: law.Records, added_load: Floats | None = None, turns: Mapping[str, Floats] | None = None
+    ) -> Floats:
+        """The same for `law.SERVO` records. `added_load` is N m, in the shape of the result.
+
+        `turns` has, for other joints, the radians by which each record has them beyond where they were measured.
+        """
+        added = None
+        if turns or added_load is not None:
+            added = np.zeros((2, len(servos), len(self.measured)))
+            added[0] += 0 if added_load is None else added_load
+            for other, turn in (turns or {}).items():
+                for part, slopes in zip(added, (self.tilt, self.lift), strict=True):
+                    if other in slopes:
+                        part += np.outer(turn, slopes[other])
+        return rollout(servos, self.runs, self.samples, self.sent, self.goals, self.step, added)
 
     def mae(self, *servos: ServoParams) -> Floats:
         """The mean absolute error of each of `servos`, in radians."""
@@ -78,7 +89,10 @@ class Track:
         runs["first"] = runs["stop"] - (stops - firsts)
         rows = np.concatenate([np.arange(*span) for span in spans])
         kept = {name: getattr(self, name)[rows] for name in ("measured", "log", "samples", "velocity")}
-        return replace(self, runs=runs, tilt={name: each[rows] for name, each in self.tilt.items()}, **kept)
+        tilt, lift = (
+            {name: each[rows] for name, each in slopes.items()} for slopes in (self.tilt, self.lift)
+        )
+        return replace(self, runs=runs, tilt=tilt, lift=lift, **kept)
 
 
 def tracks(logs: Sequence[Log], robot: Robot, params: Params | None = None) -> dict[str, Track]:
@@ -117,6 +131,15 @@ def _track(place: int, logs: list[int], stages: list[Stage], loads: list[Loads])
     samples["enabled"] = np.concatenate([_enabled(each, place) for each in stages])
     for field in ("inertia", "gravity", "coriolis", "coupling"):
         samples[field] = joined(field)
+    others = [
+        other
+        for other in range(len(robot.names))
+        if other != place and np.abs(tilt[:, other]).max() > _LEAST_TILT
+    ]
+    lifts = {}
+    if loads[0].lift is not None:
+        samples["height"], samples["lift"] = _concatenated(loads, "height"), joined("lift")
+        lifts = {robot.names[other]: _concatenated(loads, "lift")[:, other].copy() for other in others}
 
     runs = np.concatenate([_run(each, place, load) for each, load in zip(stages, loads, strict=True)])
     for first, stop, parts in (("first", "stop", times), ("first_command", "stop_command", commands)):
@@ -129,16 +152,17 @@ def _track(place: int, logs: list[int], stages: list[Stage], loads: list[Loads])
         log=np.repeat(logs, [len(time) for time in times]),
         samples=samples,
         velocity=joined("velocity"),
-        tilt={
-            other: each.copy()
-            for other, each in zip(robot.names, tilt.T, strict=True)
-            if other != name and np.abs(each).max() > _LEAST_TILT
-        },
+        tilt={robot.names[other]: tilt[:, other].copy() for other in others},
+        lift=lifts,
         runs=runs,
         sent=np.concatenate([each.time - time[0] for each, time in zip(commands, times, strict=True)]),
         goals=np.concatenate([each.values for each in commands]),
         step=robot.simulation.timestep,
     )
+
+
+def _concatenated(loads: list[Loads], field: str) -> Floats:
+    return np.concatenate([getattr(each, field) for each in loads])
 
 
 def _run(staged: Stage, place: int, loads: Loads) -> law.Records:
@@ -154,8 +178,8 @@ def _run(staged: Stage, place: int, loads: Loads) -> law.Records:
         "supply": staged.voltage,
         "sag": robot.supply.sag,
         "floor": min(robot.supply.floor, staged.voltage),
-        "lower": min(lower, start),
-        "upper": max(upper, start),
+        "lower": lower,
+        "upper": upper,
         "grip_rate": 2 / (firmest * time_constant),
         "grip": grip,
     }

@@ -1,0 +1,50 @@
+"""A first look at the logs, for what is not the servos' own: a table, and registers that differ."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from threading import Event
+from typing import Any
+
+from replay_compare.fit import _contact, _registers
+from replay_compare.fit._problem import Subject, Values
+from replay_compare.fit._selection import sketch
+
+Each = Callable[[Callable[[Any], Any], Sequence[Any]], list[Any]]
+
+
+@dataclass(frozen=True)
+class Circumstances:
+    table: Values | None = None
+    odd_logs: dict[int, float] = field(default_factory=dict)
+    """Their acceleration limits."""
+
+    def applied_to(self, subjects: Sequence[Subject]) -> list[Subject]:
+        return _registers.with_own_limits(_contact.with_table(subjects, self.table), self.odd_logs)
+
+
+def look(
+    subjects: list[Subject], logs: int, table: Values | None, seek_table: bool, each: Each, stop: Event
+) -> Circumstances:
+    """Try each on a quick fit. What is found had bent that fit, so then the look is repeated."""
+    seek_limits = logs > 1 and not any(
+        s.rules.model == "pace" or "max_acceleration" in s.rules.fixed for s in subjects
+    )
+    tables = _contact.candidates(subjects) if seek_table else []
+
+    def losses(subject: Subject) -> tuple[Any, Any]:
+        values = sketch(subject, stop).values
+        return (
+            _contact.losses_by_table(subject, values, tables) if seek_table else 0,
+            _registers.losses_by_limit(subject, values, logs) if seek_limits else 0,
+        )
+
+    found = given = Circumstances(table)
+    for _ in range(2 if seek_table or seek_limits else 0):
+        by_table, by_limit = map(sum, zip(*each(losses, found.applied_to(subjects)), strict=True))
+        found = Circumstances(
+            _contact.best_table(tables, by_table) if seek_table else table,
+            _registers.odd_logs(by_limit) if seek_limits else {},
+        )
+        if found == given:
+            break
+    return found
