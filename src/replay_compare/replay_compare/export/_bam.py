@@ -16,6 +16,7 @@ from replay_compare.export._servos import (
     Servos,
     Step,
     drop_all_but,
+    dropping,
     stall_torque,
 )
 from servotwin_core.robot import Family, Joint
@@ -41,6 +42,8 @@ _OPEN_SPEED = 1000.0
 """rad/s. Stands for no limit, which BAM's file cannot say."""
 _FACTORS = ("kt", "R", "error_gain_ratio", "dtheta_stribeck", "alpha")
 """Pooled by their geometric mean, which keeps products such as the stiffness."""
+NO_BIAS = Step("encoder_bias", "in ranges.csv", dropping(["encoder_bias"]))
+"""It belongs to one joint, so a pooled file has none."""
 
 
 def steps(volts: float) -> list[Step]:
@@ -56,13 +59,20 @@ def steps(volts: float) -> list[Step]:
         return lambda servo, joint: {name: _BUILT_IN[joint.servo].get(name, getattr(servo, name))}
 
     limits = ("max_pwm", "max_current", "max_speed")
-    known = {*_MODELS["m6"], *VARYING_FRICTION, *limits, "error_gain_ratio", "derivative_gain"}
+    known = {
+        *_MODELS["m6"],
+        *VARYING_FRICTION,
+        *limits,
+        "error_gain_ratio",
+        "derivative_gain",
+        "encoder_bias",
+    }
     return [
         Step("derivative_gain", "added to friction_viscous", derivative),
         Step("error_gain_ratio", "put into kt and R", _gain),
         Step("load_friction_base", "added to the directional terms", _directional),
         *(Step(name, "fixed in BAM's code", built_in(name)) for name in limits),
-        *drop_all_but(known, {"delay": "left out; set delay_min_lag and delay_max_lag"}),
+        *drop_all_but(known, {"delay": "in ranges.csv"}),
     ]
 
 
@@ -105,7 +115,7 @@ def pooled(held: Servos, fitted: Collection[str]) -> Servos:
         members = [name for name in joints if joints[name].servo == family]
         members = [name for name in members if name in fitted] or members
         means[family] = _mean([held.params[name] for name in members], family)
-    return held.changed(lambda servo, joint: means[joint.servo]).changed(_directional)
+    return held.changed(lambda servo, joint: means[joint.servo]).changed(_directional).changed(NO_BIAS.change)
 
 
 def _mean(servos: Sequence[ServoParams], family: Family) -> Changes:
@@ -140,7 +150,7 @@ def _write(servo: ServoParams, family: Family, path: Path) -> Path:
     if family == "sts3215":
         content["error_gain_ratio"] = _gain_ratio(servo, family)
         content["max_velocity"] = min(servo.max_speed, _OPEN_SPEED)
-    content |= {"q_offset": 0.0, "model": model, "actuator": family}
+    content |= {"q_offset": 0.0 - servo.encoder_bias, "model": model, "actuator": family}
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(json.dumps(content, indent=2) + "\n", encoding="utf-8")
     return path

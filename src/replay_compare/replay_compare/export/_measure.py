@@ -22,7 +22,8 @@ class Yardstick:
     def __init__(self, full: Servos, logs: Sequence[Log]) -> None:
         self._servos, self.logs = full, logs
         self.stages = [stage(log, full.robot, full.params) for log in logs]
-        self.warnings = [warning for each in (*logs, *self.stages) for warning in each.warnings]
+        self.warnings = [warning for log in logs for warning in log.warnings]
+        self.warnings += [warning for each in self.stages for warning in each.warnings]
         self._seen: list[tuple[Servos, Runs]] = []
         self._full = self.run(full)
 
@@ -55,10 +56,8 @@ class Yardstick:
         return losses
 
     def loss(self, name: str, joints: Sequence[str], instead: str, without: Servos) -> Loss:
-        apart = [
-            each for joint, each in self._apart(self.run(without), self._full).items() if joint in joints
-        ]
-        return Loss(name, tuple(joints), instead, fmean(apart) if apart else None)
+        apart = self._apart(self.run(without), self._full)
+        return Loss(name, tuple(joints), instead, fmean(apart.values()))
 
     def _apart(self, first: Runs, second: Runs) -> dict[str, float]:
         """Each joint's mean absolute difference, averaged over the logs that have it."""

@@ -34,7 +34,8 @@ def set_servos(spec: mujoco.MjSpec, robot: Robot, natives: Mapping[str, Native])
         hinge = spec.joint(name)
         hinge.armature, hinge.frictionloss = native.armature, native.frictionloss
         hinge.damping = (native.viscous_damping, 0, 0)
-        hinge.actfrclimited = mujoco.mjtLimited.mjLIMITED_FALSE
+        if hinge.actfrcrange.any():
+            hinge.actfrclimited = mujoco.mjtLimited.mjLIMITED_FALSE
         if stiff:
             hinge.solref_friction, hinge.solimp_friction = _STIFF_SOLREF, _STIFF_SOLIMP
         _make_position(_actuator(spec, robot, name), native, option.timestep)
@@ -56,7 +57,7 @@ def _actuator(spec: mujoco.MjSpec, robot: Robot, joint: str) -> mujoco.MjsActuat
 
 def _make_position(actuator: mujoco.MjsActuator, native: Native, timestep: float) -> None:
     takes_angles = actuator.gear[0] == 1 and actuator.gainprm[0] == -actuator.biasprm[1] != 0
-    if not takes_angles:  # Its range is one of torques or speeds.
+    if not takes_angles and actuator.ctrlrange.any():  # Its range is one of torques or speeds.
         actuator.ctrllimited = mujoco.mjtLimited.mjLIMITED_FALSE
     inherit = actuator.inheritrange if takes_angles else 0
     actuator.gainprm[:] = actuator.biasprm[:] = actuator.damping[:] = actuator.armature = 0
@@ -76,7 +77,7 @@ def write_mjcf(robot: Robot, natives: Mapping[str, Native], path: Path) -> None:
     spec = mujoco.MjSpec.from_file(str(robot.model))
     set_servos(spec, robot, natives)
     _copy_assets(spec, path.parent)
-    spec.compiler.savecompiled = False  # Keeps every digit, and inertias that follow their shapes.
+    spec.compiler.savecompiled = spec.compiler.savecanonical = False  # As the user wrote it.
     try:
         path.write_text(spec.to_xml(), encoding="utf-8")
         mujoco.MjModel.from_xml_path(str(path))

@@ -1,9 +1,11 @@
 """A servo as MuJoCo's own position actuator and joint."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from mujoco_sim_node.params import ServoParams
-from replay_compare.export._servos import VARYING_FRICTION, Step, drop_all_but, dropping, stall_torque
+from replay_compare.export._servos import VARYING_FRICTION, Servos, Step, drop_all_but, dropping, stall_torque
+from servotwin_core.log import Pendulum
 from servotwin_core.robot import Gains
 
 READOUT = ("sensor_delay", "velocity_delay", "encoder_bias", "encoder_noise", "encoder_step", "velocity_step")
@@ -11,10 +13,10 @@ READOUT = ("sensor_delay", "velocity_delay", "encoder_bias", "encoder_noise", "e
 
 _KNOWN = (
     *("error_gain_ratio", "derivative_gain", "max_pwm", "max_current", "delay"),
-    *("friction_base", "friction_viscous", "dtheta_stribeck", "alpha", *VARYING_FRICTION),
+    *("friction_base", "friction_viscous", *VARYING_FRICTION),
 )
-_ABSORBED = "left to frictionloss and damping"
-_IN_TABLE = "left out; see the table of ranges"
+_ABSORBED = "frictionloss, damping"
+_IN_TABLE = "in ranges.csv"
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,16 @@ def native(servo: ServoParams, gains: Gains, volts: float, extra: Extra) -> Nati
         frictionloss=max(servo.friction_base + extra.frictionloss, 0.0),
         delay=servo.delay,
     )
+
+
+def natives(servos: Servos, extras: Mapping[str, Extra], bench: Pendulum | None = None) -> dict[str, Native]:
+    """By joint, at the robot file's gains and voltage or at those of `bench`."""
+    volts = bench.voltage if bench else servos.robot.supply.voltage
+    found = {}
+    for name, joint in servos.robot.joints.items():
+        gains = joint.gains.model_copy(update={"p": bench.p_gain, "d": 0} if bench else {})
+        found[name] = native(servos.params[name], gains, volts, extras.get(name, Extra()))
+    return found
 
 
 def mechanical_steps() -> list[Step]:

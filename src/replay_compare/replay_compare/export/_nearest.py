@@ -1,16 +1,21 @@
 """The constant friction and damping with which plain MuJoCo moves most like the full servo model."""
 
-import mujoco
+from collections.abc import Sequence
+from dataclasses import replace
+
 import numpy as np
 
-from replay_compare.export._mjcf import set_servos
 from replay_compare.export._motions import synthetic
-from replay_compare.export._native import READOUT, Extra, mechanical_steps, native
-from replay_compare.export._plain import PlainMuJoCo
+from replay_compare.export._native import READOUT, Extra, mechanical_steps, natives
+from replay_compare.export._plain import plain_for
 from replay_compare.export._servos import Servos, dropping
-from replay_compare.replay import stage
+from replay_compare.replay import Stage, stage
+from servotwin_core.log import Log, Series
+from servotwin_core.units import Floats
 
-_DURATION_S = 8.0
+_MULTISINE_S = 8.0
+_MOST_S = 120.0
+"""Of motion to search on, shared between the logs."""
 _ROUNDS = 4
 _PROBE_RAD = 0.002
 """Friction is probed with the torque of this much error: about a tick, to get past sticking."""
@@ -20,37 +25,42 @@ _WORTHWHILE = 0.95
 """A change is kept only if it leaves at most this share of the error, so exact values stay exact."""
 
 
-def nearest(servos: Servos) -> dict[str, Extra]:
-    """Gauss-Newton on a multisine. Joints hardly disturb each other, so one run probes all of them."""
+def nearest(servos: Servos, logs: Sequence[Log]) -> dict[str, Extra]:
+    """Gauss-Newton on the logs' targets, or a multisine. Joints hardly interact, so a run probes them all."""
     robot = servos.robot
-    reduced = [servos.changed(step.change).params for step in mechanical_steps()]
-    lacking = np.array([any(each[name] != servos.params[name] for each in reduced) for name in robot.names])
-    natives = {
-        name: native(servos.params[name], joint.gains, robot.supply.voltage, Extra())
-        for name, joint in robot.joints.items()
-    }
-    motion = stage(
-        synthetic("multisine", robot, _DURATION_S), robot, servos.changed(dropping(READOUT)).params
+    logs = logs or [synthetic("multisine", robot, _MULTISINE_S)]
+    mechanics = servos.changed(dropping([*READOUT, "table_height"]))
+    reduced = [mechanics.changed(step.change).params for step in mechanical_steps()]
+    lacking = np.array(
+        [any(each[name] != mechanics.params[name] for each in reduced) for name in robot.names]
     )
-    wanted, _ = motion.run()
-    spec = mujoco.MjSpec.from_file(str(robot.model))
-    set_servos(spec, robot, natives)
-    plain = PlainMuJoCo(robot, spec)
+    stages = [_opening(stage(log, robot, mechanics.params), _MOST_S / len(logs)) for log in logs]
+    lacking &= [any(place in each.places for each in stages) for place in range(len(lacking))]
+    wanted = np.concatenate([each.run()[0] for each in stages])
+    plains = [plain_for(log, servos, {}) for log in logs]
 
-    start = np.array([(each.frictionloss, each.viscous_damping) for each in natives.values()])
-    probes = np.array(
-        [(each.stiffness * _PROBE_RAD, each.viscous_damping * _PROBE_SHARE) for each in natives.values()]
-    )
-    best, now, least = start.copy(), start.copy(), np.full(len(start), np.inf)
+    def run(added: Floats) -> Floats:
+        return np.concatenate([plain.run(each, added) for plain, each in zip(plains, stages, strict=True)])
+
+    own = natives(servos, {}).values()
+    floor = -np.array([(each.frictionloss, each.viscous_damping) for each in own]) / 2
+    probes = np.array([(each.stiffness * _PROBE_RAD, each.viscous_damping * _PROBE_SHARE) for each in own])
+    best, now, least = np.zeros_like(floor), np.zeros_like(floor), np.full(len(floor), np.inf)
     for remaining in range(_ROUNDS, -1, -1):
-        moved = plain.run(motion, now)
+        moved = run(now)
         error = np.abs(wanted - moved).mean(axis=0)
         better = error < _WORTHWHILE * least
         best[better], least[better] = now[better], error[better]
         if not (remaining and (better & lacking).any()):
             break
-        slopes = np.stack([plain.run(motion, now + probes * one) - moved for one in np.eye(2)], axis=-1)
+        slopes = np.stack([run(now + probes * one) - moved for one in np.eye(2)], axis=-1)
         for index in np.flatnonzero(lacking):
             change = np.linalg.lstsq(slopes[:, index], (wanted - moved)[:, index])[0] * probes[index]
-            now[index] = np.maximum(now[index] + change, start[index] / 2)
-    return {name: Extra(*map(float, added)) for name, added in zip(robot.names, best - start, strict=True)}
+            now[index] = np.maximum(now[index] + change, floor[index])
+    return {name: Extra(*map(float, added)) for name, added in zip(robot.names, best, strict=True)}
+
+
+def _opening(staged: Stage, seconds: float) -> Stage:
+    readings = staged.positions
+    kept = readings.time <= readings.time[0] + seconds
+    return replace(staged, positions=Series(readings.time[kept], readings.values[kept]))

@@ -1,5 +1,6 @@
 """Runs an MJCF's own actuators in plain MuJoCo, with none of our servo model."""
 
+from collections.abc import Mapping
 from itertools import pairwise
 
 import mujoco
@@ -9,10 +10,12 @@ import numpy as np
 from mujoco_sim_node.params import ServoParams
 from mujoco_sim_node.pendulum import pendulum_plant
 from mujoco_sim_node.plant import Plant
-from replay_compare.export._mjcf import actuators_of
+from replay_compare.export._mjcf import actuators_of, set_servos
+from replay_compare.export._native import Extra, natives
+from replay_compare.export._servos import Servos
 from replay_compare.replay import Stage
 from servotwin_core.errors import ServotwinError
-from servotwin_core.log import Pendulum, Series
+from servotwin_core.log import Log, Pendulum, Series
 from servotwin_core.robot import Robot
 from servotwin_core.units import Floats
 
@@ -40,6 +43,7 @@ class PlainMuJoCo:
         model.opt.disableflags &= ~int(mujoco.mjtDisableBit.mjDSBL_ACTUATION)
         self._actuators = np.array([actuators_of(spec, name)[0].id for name in robot.names])
         self._dofs = model.jnt_dofadr[[hinge.id for hinge in hinges]]
+        self._friction = np.column_stack([model.dof_frictionloss, model.dof_damping])[self._dofs]
         self._encoders = np.zeros((model.nq, len(hinges)))
         """Sums each servo's hinge and any backlash hinge on its axis."""
         for index, hinge in enumerate(hinges):
@@ -47,17 +51,21 @@ class PlainMuJoCo:
                 aligned = np.allclose([other.axis, other.pos], [hinge.axis, hinge.pos])
                 if other.id == hinge.id or (aligned and other.name not in robot.joints):
                     self._encoders[model.jnt_qposadr[other.id], index] = 1
+        self.loose = [
+            name for name, count in zip(robot.names, self._encoders.sum(0), strict=True) if count > 1
+        ]
+        """The joints that have a backlash hinge."""
 
-    def run(self, log: Stage, friction: Floats | None = None) -> Floats:
+    def run(self, log: Stage, added: Floats | None = None) -> Floats:
         """Positions at the log's times, from its first pose.
 
-        `friction` tries another (frictionloss, damping) for each joint.
+        `added` tries more (frictionloss, damping) at each joint.
         """
         model, data = self._rig.model, self._rig.data
         start = log.start
         self._rig.reset(start)
-        if friction is not None:
-            model.dof_frictionloss[self._dofs], model.dof_damping[self._dofs] = friction.T
+        friction = np.maximum(self._friction + (0 if added is None else added), 0)
+        model.dof_frictionloss[self._dofs], model.dof_damping[self._dofs] = friction.T
         for actuator, angle in zip(self._actuators, start, strict=True):
             if samples := model.actuator_history[actuator, 0]:
                 mujoco.mj_initCtrlHistory(model, data, actuator, None, np.full((samples, 1), angle))
@@ -90,7 +98,15 @@ class PlainMuJoCo:
         return np.column_stack([np.interp(times, grid, column) for column in np.concatenate(angles).T])
 
 
-def bench_spec(bench: Pendulum, robot: Robot) -> mujoco.MjSpec:
+def plain_for(log: Log, servos: Servos, extras: Mapping[str, Extra]) -> PlainMuJoCo:
+    """The robot's MJCF with native servos. A BAM log brings its own load, gain and voltage."""
+    robot, bench = servos.robot, log.pendulum
+    spec = _bench_spec(bench, robot) if bench else mujoco.MjSpec.from_file(str(robot.model))
+    set_servos(spec, robot, natives(servos, extras, bench))
+    return PlainMuJoCo(robot, spec)
+
+
+def _bench_spec(bench: Pendulum, robot: Robot) -> mujoco.MjSpec:
     """The pendulum of a BAM log, with a bare hinge."""
     model = pendulum_plant(bench, robot).model
     arm, spec = model.body(1), mujoco.MjSpec()

@@ -10,14 +10,19 @@ from typing import Literal
 from mujoco_sim_node.params import ServoParams
 from replay_compare.export._native import Extra, native
 from replay_compare.export._servos import Servos
+from replay_compare.fit import Estimate
 from servotwin_core.units import TICK_RAD
 
-Intervals = Mapping[str, tuple[float, float] | None]
-"""By parameter, for those that a fit varied. None where its logs could not identify one."""
+Estimates = Mapping[str, Mapping[str, Estimate]]
+"""By joint, then parameter."""
 Basis = Literal["measured", "assumed", "unidentified"]
 
-_MARGIN: dict[Basis, float] = {"measured": 0.1, "assumed": 0.2, "unidentified": 0.5}
-"""The least share of a nominal value to randomise by, each way. Microduck's training uses 0.1."""
+_LEAST_SHARE: dict[Basis, float] = {"measured": 0.1, "unidentified": 0.1, "assumed": 0.2}
+"""Of a nominal value, to randomise by each way. Microduck's training uses 0.1."""
+_MOST_SHARE = 0.5
+"""Where the logs left a value open. Its whole interval would include robots that cannot move."""
+_BIAS_RAD = 0.015
+"""mjlab's own range for `encoder_bias`."""
 _ACTUATOR = {
     "stiffness": ("N m/rad", "dr.pd_gains kp_range"),
     "damping": ("N m s/rad", "dr.pd_gains kd_range"),
@@ -44,36 +49,33 @@ class Range:
     """Where the range goes."""
 
 
-def ranges(servos: Servos, extras: Mapping[str, Extra], intervals: Mapping[str, Intervals]) -> list[Range]:
-    return [
-        row
-        for name in servos.robot.names
-        for row in _rows(servos, name, extras[name], intervals.get(name, {}))
-    ]
+def ranges(servos: Servos, extras: Mapping[str, Extra], estimates: Estimates) -> list[Range]:
+    names = servos.robot.names
+    return [row for name in names for row in _rows(servos, name, extras[name], estimates.get(name, {}))]
 
 
-def _rows(servos: Servos, joint: str, extra: Extra, intervals: Intervals) -> Iterator[Range]:
+def _rows(servos: Servos, joint: str, extra: Extra, estimates: Mapping[str, Estimate]) -> Iterator[Range]:
     robot, servo = servos.robot, servos.params[joint]
     step, volts = robot.simulation.timestep, robot.supply.voltage
 
     def row(
         name: str, unit: str, mjlab: str, of: Callable[[ServoParams], float], least: float = 0.0
     ) -> Range:
-        nominal, (basis, low, high) = of(servo), _interval(of, servo, intervals)
-        signed = name == "encoder_bias"
-        margin = max(_MARGIN[basis] * abs(nominal), least)
-        floor = -math.inf if signed else 0.0
-        measured = (max(low, floor), high) if basis == "measured" else (None, None)
-        span = max(min(low, nominal - margin), floor), max(high, nominal + margin)
-        return Range(joint, name, unit, nominal, *measured, *span, basis, mjlab)
+        nominal, (basis, down, up) = of(servo), _spread(of, servo, estimates)
+        floor = -math.inf if name == "encoder_bias" else 0.0
+        low, high = (None, None) if basis == "assumed" else (max(nominal - down, floor), nominal + up)
+        most = _MOST_SHARE * abs(nominal) if basis == "unidentified" else math.inf
+        down, up = (max(min(each, most), _LEAST_SHARE[basis] * abs(nominal), least) for each in (down, up))
+        return Range(
+            joint, name, unit, nominal, low, high, max(nominal - down, floor), nominal + up, basis, mjlab
+        )
 
     def actuator(name: str, added: Extra) -> Callable[[ServoParams], float]:
         return lambda each: float(getattr(native(each, robot.joints[joint].gains, volts, added), name))
 
     for name, (unit, mjlab) in _ACTUATOR.items():
-        made = row(name, unit, mjlab, actuator(name, extra))
         # What stands in for missing physics is right only on average, so it varies by its own size.
-        stand_in = abs(made.nominal - actuator(name, Extra())(servo))
+        stand_in = abs(actuator(name, extra)(servo) - actuator(name, Extra())(servo))
         yield row(name, unit, mjlab, actuator(name, extra), least=stand_in)
     delay = row("delay", "s", "", lambda each: each.delay, least=step)
     yield delay
@@ -84,7 +86,14 @@ def _rows(servos: Servos, joint: str, extra: Extra, intervals: Intervals) -> Ite
     ):
         where = "ObservationTermCfg delay_min_lag, delay_max_lag"
         yield _in_steps(row(name, "s", "", age), name, "control", robot.period, where)
-    yield row("encoder_bias", "rad", "dr.encoder_bias", lambda each: each.encoder_bias, least=TICK_RAD)
+    known = "encoder_bias" in estimates and estimates["encoder_bias"].identifiable
+    yield row(
+        "encoder_bias",
+        "rad",
+        "dr.encoder_bias",
+        lambda each: each.encoder_bias,
+        TICK_RAD if known else _BIAS_RAD,
+    )
     for name, unit, half_width in (
         ("joint_pos_noise", "rad", math.hypot(servo.encoder_step / 2, math.sqrt(3) * servo.encoder_noise)),
         ("joint_vel_noise", "rad/s", servo.velocity_step / 2),
@@ -98,23 +107,23 @@ def _rows(servos: Servos, joint: str, extra: Extra, intervals: Intervals) -> Ite
     yield row("vin_drop_resistance", "ohm", where, lambda each: robot.supply.sag * each.kt)
 
 
-def _interval(
-    of: Callable[[ServoParams], float], servo: ServoParams, intervals: Intervals
+def _spread(
+    of: Callable[[ServoParams], float], servo: ServoParams, estimates: Mapping[str, Estimate]
 ) -> tuple[Basis, float, float]:
-    """Carry the intervals of the fitted parameters over to a quantity, as if they were independent."""
+    """How far a quantity may be below and above its nominal value, taking its parameters as independent."""
     nominal = of(servo)
-    downs, ups, unidentified = [], [], False
-    for name, interval in intervals.items():
-        if of(servo.model_copy(update={name: 0.99 * getattr(servo, name) + 1e-6})) == nominal:
-            continue
-        if interval is None:
-            unidentified = True
-            continue
-        shifts = [of(servo.model_copy(update={name: end})) - nominal for end in interval]
-        downs.append(min(0.0, *shifts))
-        ups.append(max(0.0, *shifts))
-    basis: Basis = "unidentified" if unidentified else "measured" if downs else "assumed"
-    return basis, nominal - math.hypot(*downs), nominal + math.hypot(*ups)
+    causes = []
+    for name, each in estimates.items():
+        shifts = [of(servo.model_copy(update={name: end})) - nominal for end in (each.low, each.high)]
+        if any(shifts) and all(map(math.isfinite, shifts)):
+            causes.append((each, min(0.0, *shifts), max(0.0, *shifts)))
+    # The fitted parameters made up for those that the fit held still.
+    causes = [cause for cause in causes if cause[0].fitted] or causes
+    if not causes:
+        return "assumed", 0.0, 0.0
+    found, downs, ups = zip(*causes, strict=True)
+    basis: Basis = "measured" if all(each.identifiable for each in found) else "unidentified"
+    return basis, math.hypot(*downs), math.hypot(*ups)
 
 
 def _in_steps(seconds: Range, name: str, kind: str, step: float, mjlab: str) -> Range:

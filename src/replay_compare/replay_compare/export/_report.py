@@ -35,8 +35,8 @@ class Loss:
     name: str
     joints: tuple[str, ...]
     instead: str
-    from_fit_rad: float | None
-    """How far this change alone moves those joints. None if no log has them."""
+    from_fit_rad: float
+    """How far this change alone takes the model from the full one: the mean over all measured joints."""
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,8 @@ def print_export(export: Export, console: Console) -> None:
             joints = "all" if len(loss.joints) == everyone else ", ".join(loss.joints)
             table.add_row(loss.name, plain(joints), loss.instead, _mrad(loss.from_fit_rad))
         console.print("", table if table.rows else f"{title} holds everything.", sep="\n")
-    console.print(plain(f"\nNominal values and ranges for mjlab: {export.folder / export.ranges_file}"))
+    console.print()
+    console.print(plain(f"Nominal values and ranges for mjlab: {export.folder / export.ranges_file}"))
     for warning in export.warnings:
         console.print(Text.assemble(("warning: ", "yellow"), plain(warning)))
 

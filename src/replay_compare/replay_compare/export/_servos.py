@@ -27,6 +27,10 @@ _NO_EFFECT: Changes = {
     name: field.default for name, field in ServoParams.model_fields.items() if not field.is_required()
 } | {"encoder_step": 0.0}
 """A parameter's default switches it off. So a new one is known here as soon as it exists."""
+_NEEDS_REGISTER = {"integral_gain": "i", "derivative_filter": "d"}
+"""These do nothing while that gain is 0."""
+_SHAPES = ("dtheta_stribeck", "alpha", "table_stiffness")
+"""These only shape what another parameter switches on."""
 
 
 @dataclass(frozen=True)
@@ -82,11 +86,15 @@ def drop_all_but(known: Collection[str], instead: Mapping[str, str]) -> list[Ste
     """A step for each parameter that is not `known` to a format."""
 
     def drop(name: str) -> Change:
-        if name == "integral_gain":  # It does nothing while the I register is 0.
-            return lambda servo, joint: {name: 0.0} if joint.gains.i else {}
+        if register := _NEEDS_REGISTER.get(name):
+            return lambda servo, joint: {name: 0.0} if getattr(joint.gains, register) else {}
         return dropping([name])
 
-    return [Step(name, instead.get(name, "left out"), drop(name)) for name in _NO_EFFECT if name not in known]
+    return [
+        Step(name, instead.get(name, "left out"), drop(name))
+        for name in _NO_EFFECT
+        if name not in (*known, *_SHAPES)
+    ]
 
 
 def stall_torque(servo: ServoParams, volts: float) -> float:

@@ -14,7 +14,7 @@ def export(
     out: Annotated[Path, Option(metavar="DIR", help="A new or empty folder.")],
     log: Annotated[
         list[Path] | None,
-        Option(metavar="LOG...", help="Measure the added error on these. Default: a chirp."),
+        Option(metavar="LOG...", help="The motion to match and measure on. Default: a test motion."),
     ] = None,
     more_logs: Annotated[list[Path] | None, Argument(hidden=True, metavar="")] = None,
     json_file: flags.Json = None,
@@ -30,9 +30,11 @@ def export(
 
     if more_logs and not log:
         raise InputError(f"{more_logs[0]}: export takes one fit; put logs after --log")
+    if json_file and out.resolve() == json_file.resolve():
+        raise InputError(f"{out}: given to both --out and --json")
     output = Output(json_file)
     described = flags.open_robot(robot, model)
-    params, intervals = exports.read_source(fit, described)
+    params, estimates = exports.read_source(fit, described)
     logs = [formats.load(path, described) for path in (*(log or []), *(more_logs or []))]
-    result = exports.export(params, described, out, logs, intervals)
+    result = exports.export(params, described, out, logs, estimates)
     output.emit("export", result.to_json(), partial(exports.print_export, result))
