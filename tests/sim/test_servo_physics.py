@@ -81,6 +81,15 @@ def test_back_emf_and_the_lower_pwm_limit_set_the_top_speed(register, duty):
     assert plant.duty == pytest.approx(duty)
 
 
+@pytest.mark.parametrize("side", [1, -1])
+@pytest.mark.parametrize("limit", [0.8, 2.0, 3.0, math.inf])
+def test_a_rising_resistance_lowers_the_stall_current_and_the_limit_caps_what_is_left(side, limit):
+    plant = bench(friction_base=100, resistance_rise=0.4, max_current=limit)
+    step(plant, side * 3.0, 1)
+    ohmic = 0.97 * VOLTS / STS.R
+    assert plant.current == pytest.approx(side * min(ohmic / (1 + 0.4 * ohmic), limit), rel=1e-3)
+
+
 def test_the_current_limit_caps_the_torque():
     plant = bench(0.5, max_current=0.2, friction_viscous=0.3)
     assert step(plant, 2.0, 15)[0] == pytest.approx(

@@ -71,15 +71,18 @@ def control(
         - servo.d * servo.derivative_gain * firmware.speed
     )
     if servo.max_current < math.inf and volts > 0:
-        no_current = servo.kt * velocity / volts
-        duty = no_current + _clip(duty - no_current, servo.R * servo.max_current / volts)
+        headroom = 1 - servo.resistance_rise * servo.max_current
+        if headroom > 0:  # Or else no voltage can drive that much.
+            no_current = servo.kt * velocity / volts
+            duty = no_current + _clip(duty - no_current, servo.R * servo.max_current / (volts * headroom))
     return _clip(duty, servo.max_pwm)
 
 
 @compiled
 def motor_current(servo: Record, duty: float, velocity: float, volts: float) -> float:
     """Amperes through the winding. Times `kt`, it is the motor's torque."""
-    current: float = (duty * volts - servo.kt * velocity) / servo.R
+    across = duty * volts - servo.kt * velocity
+    current: float = across / (servo.R + servo.resistance_rise * abs(across))
     return current
 
 

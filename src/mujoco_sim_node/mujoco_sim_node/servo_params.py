@@ -35,6 +35,8 @@ class ServoParams(Section):
     """N m/A, which is also the back-EMF in V s/rad."""
     R: Positive
     """Ohms."""
+    resistance_rise: Annotated[Number, Field(ge=0, le=10)] = 0.0
+    """Share by which `R` grows for each ampere that `R` alone would let through."""
     armature: Positive
     """kg m^2 that the rotor adds to the joint."""
 
