@@ -46,7 +46,7 @@ def in_bam(path, log):
 )
 def test_bam_loads_the_file_and_moves_as_the_fit_does(run, tmp_path, family, p, changes, model):
     robot, log = builtin(f"pendulum_{family}"), swing(family, p, 7.4)
-    run(robot, changes)
+    run(robot, changes, logs=[log])
     path = tmp_path / "out/bam/joints/pendulum.json"
     full = load_params(robot, None, {"dead_band": 0, "encoder_step": 0, **changes})
     ours = stage(log, robot, full).run()[0][:, 0]

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from mujoco_sim_node.params import load_params
+from replay_compare.export._motions import synthetic
 from replay_compare.replay import replay
 from servotwin_core.errors import InputError
 from servotwin_core.log import Log, Series
@@ -51,7 +52,8 @@ def steps(names, **more):
     ids=["no actuator", "motor", "position"],
 )
 def test_a_coulomb_servo_is_exact_whatever_drove_the_joint(run, robot_of, tmp_path, model):
-    result = run(robot_of(model, simulation={"timestep": 0.0005}), ROUND | {"delay": 0.013}).formats["mjcf"]
+    robot = robot_of(model, simulation={"timestep": 0.0005})
+    result = run(robot, ROUND | {"delay": 0.013}, logs=[synthetic("chirp", robot, 3)]).formats["mjcf"]
 
     model = saved(tmp_path)  # The stall torque is 5 N m.
     assert (model.nu, model.na) == (1, 0)
@@ -89,7 +91,9 @@ def test_what_is_lost_is_named_for_its_joint_alone(run, robot_of, name):
     two = xml().replace("</worldbody>", ARM.format("").replace('"a"', '"b"') + "</worldbody>")
     defaults = {"servo": "sts3215", "gains": {"p": 16, "i": 1, "d": 1}, "limits": [-1, 1]}
     robot = robot_of(two.replace("<geom", '<geom contype="0"'), ("a", "b"), defaults=defaults)
-    for result in run(robot, {"integral_gain": 0, "derivative_gain": 0, f"b.{name}": 0.1}).formats.values():
+    for result in run(
+        robot, {"integral_gain": 0, "derivative_gain": 0, f"b.{name}": 0.1}, logs=[steps(("a", "b"))]
+    ).formats.values():
         assert [(loss.name, loss.joints) for loss in result.cannot_hold] == [(name, ("b",))]
 
 

@@ -11,17 +11,16 @@ from replay_compare.export._plain import plain_for
 from replay_compare.export._servos import Servos, dropping
 from replay_compare.replay import Stage, stage
 from servotwin_core.log import Log, Series
-from servotwin_core.units import Floats
+from servotwin_core.units import TICK_RAD, Floats
 
 _MULTISINE_S = 8.0
 _MOST_S = 120.0
 """Of motion to search on, shared between the logs."""
 _ROUNDS = 4
-_PROBE_RAD = 0.002
-"""Friction is probed with the torque of this much error: about a tick, to get past sticking."""
-_PROBE_SHARE = 0.05
+_REWEIGHTS = 10
+_PROBE_SHARE = 0.1
 """Of the damping."""
-_WORTHWHILE = 0.95
+_WORTHWHILE = 0.98
 """A change is kept only if it leaves at most this share of the error, so exact values stay exact."""
 
 
@@ -43,21 +42,34 @@ def nearest(servos: Servos, logs: Sequence[Log]) -> dict[str, Extra]:
         return np.concatenate([plain.run(each, added) for plain, each in zip(plains, stages, strict=True)])
 
     own = natives(servos, {}).values()
-    floor = -np.array([(each.frictionloss, each.viscous_damping) for each in own]) / 2
-    probes = np.array([(each.stiffness * _PROBE_RAD, each.viscous_damping * _PROBE_SHARE) for each in own])
+    friction, damping, stiffness = np.array([(e.frictionloss, e.viscous_damping, e.stiffness) for e in own]).T
+    floor = -np.column_stack([friction, damping]) / 2
     best, now, least = np.zeros_like(floor), np.zeros_like(floor), np.full(len(floor), np.inf)
     for remaining in range(_ROUNDS, -1, -1):
-        moved = run(now)
-        error = np.abs(wanted - moved).mean(axis=0)
+        left = wanted - (moved := run(now))
+        error = np.abs(left).mean(axis=0)
         better = error < _WORTHWHILE * least
         best[better], least[better] = now[better], error[better]
-        if not (remaining and (better & lacking).any()):
+        if not (remaining and lacking.any()):
             break
-        slopes = np.stack([run(now + probes * one) - moved for one in np.eye(2)], axis=-1)
-        for index in np.flatnonzero(lacking):
-            change = np.linalg.lstsq(slopes[:, index], (wanted - moved)[:, index])[0] * probes[index]
+        if (better & lacking).any():
+            # The torque of half the error: a smaller probe is lost in sticking.
+            probes = np.column_stack([stiffness * np.maximum(error / 2, TICK_RAD), damping * _PROBE_SHARE])
+            slopes = np.stack([run(now + probes * one) - moved for one in np.eye(2)], axis=-1)
+        for index in np.flatnonzero(better & lacking):
+            change = _least_absolute(slopes[:, index], left[:, index]) * probes[index]
             now[index] = np.maximum(now[index] + change, floor[index])
+        now[~better] = (now[~better] + best[~better]) / 2
     return {name: Extra(*map(float, added)) for name, added in zip(robot.names, best, strict=True)}
+
+
+def _least_absolute(slopes: Floats, left: Floats) -> Floats:
+    """The change that leaves the least absolute error, by reweighted least squares."""
+    weights = np.ones_like(left)
+    for _ in range(_REWEIGHTS):
+        change = np.linalg.lstsq(slopes * weights[:, None], left * weights)[0]
+        weights = np.maximum(np.abs(left - slopes @ change), TICK_RAD / 4) ** -0.5
+    return np.asarray(change, dtype=float)
 
 
 def _opening(staged: Stage, seconds: float) -> Stage:

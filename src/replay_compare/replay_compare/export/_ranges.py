@@ -75,7 +75,8 @@ def _rows(servos: Servos, joint: str, extra: Extra, estimates: Mapping[str, Esti
 
     for name, (unit, mjlab) in _ACTUATOR.items():
         # What stands in for missing physics is right only on average, so it varies by its own size.
-        stand_in = abs(actuator(name, extra)(servo) - actuator(name, Extra())(servo))
+        nominal = actuator(name, extra)(servo)
+        stand_in = min(abs(nominal - actuator(name, Extra())(servo)), _MOST_SHARE * nominal)
         yield row(name, unit, mjlab, actuator(name, extra), least=stand_in)
     delay = row("delay", "s", "", lambda each: each.delay, least=step)
     yield delay

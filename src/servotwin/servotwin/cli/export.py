@@ -4,12 +4,13 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from servotwin.builtin import params_file
 from servotwin.cli import flags
 from servotwin_core.errors import InputError
 
 
 def export(
-    fit: Annotated[Path, Argument(metavar="FIT", help="A fit, or any servo parameter file.")],
+    fit: Annotated[str, Argument(metavar="FIT", help="A fit, a built-in fit's name, or any parameter file.")],
     robot: flags.RobotName,
     out: Annotated[Path, Option(metavar="DIR", help="A new or empty folder.")],
     log: Annotated[
@@ -34,7 +35,7 @@ def export(
         raise InputError(f"{out}: given to both --out and --json")
     output = Output(json_file)
     described = flags.open_robot(robot, model)
-    params, estimates = exports.read_source(fit, described)
+    params, estimates = exports.read_source(params_file(fit), described)
     logs = [formats.load(path, described) for path in (*(log or []), *(more_logs or []))]
     result = exports.export(params, described, out, logs, estimates)
     output.emit("export", result.to_json(), partial(exports.print_export, result))
