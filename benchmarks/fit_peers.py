@@ -1,0 +1,125 @@
+"""Our fit beside `mujoco.sysid` on the real arm, and beside `bam.fit` on the real pendulum.
+
+    python benchmarks/fit_peers.py [--only arm|pendulum] [--iterations 30] [--trials 2000] [--seconds S]
+
+Needs the `bench` extra. Times are CPU seconds on one thread, without imports, reading logs or Numba's
+compiling. Errors are mean absolute, of free-running replay, each tool's result in its own simulator.
+Nothing is fitted on `validation`. Exit status 1 if a target is missed; a shortened run judges none.
+
+Arm. Both get the same logs, the built-in MJCF (which has no meshes to collide), its 2 ms step, stiff
+friction and the published STS3215 as a start. `mujoco.sysid` runs its default optimiser and residual for 30
+iterations, or until it stops by itself, on armature, damping, frictionloss and gain. It fits only the five
+joints that are scored. Ours is `fit()` with its defaults: six joints, choosing models, intervals and scores.
+It must be 15 times as fast, with a validation error that is no larger.
+
+Pendulum. `bam.fit` runs as released, on logs from `bam.process`: M6, CMA-ES, 2000 trials. It takes no seed,
+so its error varies between runs. The time of a run with no trials is subtracted. Ours is the whole of `fit()`
+with M6 and, like BAM, nothing held out. It must be 30 times as fast, with a training error that is no larger.
+Our defaults are shown too.
+"""
+
+import os
+
+os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")  # Idle threads spin, and would be counted.
+
+import argparse
+import sys
+import time
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from _fit_result import Result
+
+from mujoco_sim_node.params import load_params
+from replay_compare import formats
+from replay_compare.fit import fit
+from replay_compare.replay import stage
+from servotwin.builtin import robot_file
+from servotwin_core.log import Log, Series
+from servotwin_core.robot import Robot, load_robot
+
+DATA = Path(__file__).parents[2] / "shared/data"
+PARTS = ("train", "validation")
+ARM_TARGET, PENDULUM_TARGET = 15, 30
+ITERATIONS, TRIALS = 30, 2000
+ARM_JOINTS = 5
+"""The jaw's log is not in radians, so it is not scored."""
+WARM_UP_S = 6
+
+
+def ours(name: str, robot: Robot, logs: list[list[Log]], joints: int, **choices: Any) -> Result:
+    fit([first_seconds(log, WARM_UP_S) for log in logs[0][:2]], robot, jobs=1, model="m1")
+    start = time.process_time()
+    params = fit(logs[0], robot, jobs=1, **choices).params
+    seconds = time.process_time() - start
+    stages = [[stage(log, robot, params) for log in part] for part in logs]
+    errors = [[np.nanmean(abs(s.run()[0] - s.positions.values)[:, :joints]) for s in part] for part in stages]
+    return Result(name, seconds, *map(np.mean, errors))
+
+
+def first_seconds(log: Log, seconds: float) -> Log:
+    kept = log.positions.time <= log.positions.time[0] + seconds
+    return replace(
+        log, positions=Series(log.positions.time[kept], log.positions.values[kept]), velocities=None
+    )
+
+
+def load(folder: Path, robot: Robot) -> list[list[Log]]:
+    return [[formats.load(path, robot) for path in sorted((folder / part).iterdir())] for part in PARTS]
+
+
+def arm(options: argparse.Namespace) -> bool:
+    from _fit_sysid import sysid_fit
+
+    robot = load_robot(robot_file("so101"))
+    logs = load(options.data / "so101-arm", robot)
+    logs[0] = [first_seconds(log, options.seconds) for log in logs[0]]
+    own = ours("servotwin fit", robot, logs, ARM_JOINTS)
+    peer = sysid_fit(robot, load_params(robot), logs, ARM_JOINTS, options.iterations)
+    whole = options.iterations == ITERATIONS and options.seconds == np.inf
+    return report("SO-101 arm", [peer, own], own.validation <= peer.validation, ARM_TARGET, whole)
+
+
+def pendulum(options: argparse.Namespace) -> bool:
+    from _fit_bam import bam_fit
+
+    robot, folder = load_robot(robot_file("pendulum_xl330")), options.data / "xl330-pendulum"
+    logs = load(folder, robot)
+    own = ours("servotwin fit, M6", robot, logs, 1, model="m6", hold_out=0)
+    usual = ours("servotwin fit, defaults", robot, logs, 1)
+    peer = bam_fit([folder / part for part in PARTS], options.trials)
+    whole = options.trials == TRIALS
+    return report("XL330 pendulum", [peer, own, usual], own.train <= peer.train, PENDULUM_TARGET, whole)
+
+
+def report(title: str, results: list[Result], as_accurate: bool, target: float, whole: bool) -> bool:
+    """The first result is the peer's, and the second is judged."""
+    peer, own, *_ = results
+    print(f"\n{title:<36}{'CPU s':>8}{'train mrad':>12}{'validation':>12}{'speed':>9}")
+    for each in results:
+        errors = f"{each.train * 1e3:12.1f}{each.validation * 1e3:12.1f}"
+        print(f"{each.name:<36}{each.seconds:8.1f}{errors}{peer.seconds / each.seconds:8.1f}x")
+    met = as_accurate and peer.seconds / own.seconds >= target
+    verdict = "not judged in a shortened run" if not whole else "met" if met else "MISSED"
+    print(f"Target, {target}x with no larger error: {verdict}", flush=True)
+    return met or not whole
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("--only", choices=("arm", "pendulum"))
+    parser.add_argument("--iterations", type=int, default=ITERATIONS, help="of mujoco.sysid")
+    parser.add_argument("--trials", type=int, default=TRIALS, help="of bam.fit")
+    parser.add_argument("--seconds", type=float, default=np.inf, help="of each of the arm's training logs")
+    parser.add_argument("--data", type=Path, default=DATA, help="holds so101-arm and xl330-pendulum")
+    options = parser.parse_args()
+    met = [each(options) for each in (arm, pendulum) if options.only in (None, each.__name__)]
+    return 0 if all(met) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
