@@ -39,9 +39,9 @@ class Blocked:
         readings, log = self.track.measured[self.training], self.track.log[self.training]
         return any(np.ptp(readings[log == each]) >= _LEAST_TRAVEL for each in np.unique(log))
 
-    def for_search(self, random: np.random.Generator) -> Self:
+    def for_search(self, random: np.random.Generator, step: float) -> Self:
         """Cheaper to simulate: a longer step and, of long logs, windows."""
-        track = replace(self.track, step=max(self.track.step, SEARCH_STEP_S))
+        track = replace(self.track, step=max(self.track.step, step))
         if self.seconds <= _SEARCH_S:
             return replace(self, track=track)
         rows = np.arange(len(self.block))

@@ -79,6 +79,13 @@ def best_table(tables: Sequence[Values], losses: Floats) -> Values | None:
     return tables[best] if losses[best] < (1 - _CLEAR) * losses[0] else None
 
 
+def is_needless(subjects: Sequence[Subject], fitted: Params) -> bool:
+    """Whether the finished fit is as good without its table, which then only made up for the first look."""
+    tables = [{"table_height": -math.inf}, {}]
+    without, with_it = np.sum([losses_by_table(s, dict(fitted[s.name]), tables) for s in subjects], axis=0)
+    return bool(with_it > (1 - _CLEAR) * without)
+
+
 def with_table(subjects: Sequence[Subject], table: Values | None) -> list[Subject]:
     """In the surrogate, every joint has the table, since it feels the contact."""
     return [replace(subject, start=subject.start.model_copy(update=table)) for subject in subjects]

@@ -16,9 +16,9 @@ from replay_compare.fit import _blocks, _contact, _intervals, _registers
 from replay_compare.fit._choices import Rules, resolve
 from replay_compare.fit._circumstances import look
 from replay_compare.fit._problem import Subject
-from replay_compare.fit._refinement import refine
+from replay_compare.fit._refinement import Refined, refine
 from replay_compare.fit._scores import scores
-from replay_compare.fit._selection import Candidate, select
+from replay_compare.fit._selection import select
 from replay_compare.fit.parameters import TABLE, friction_model
 from replay_compare.fit.result import Estimate, Fit, Part, Score
 from replay_compare.fit.surrogate import Loads, join_tracks, measure_loads
@@ -126,11 +126,10 @@ class _Work:
         stages = self._stage(everything, self._start)
         self._warnings += [warning for each in (*everything, *stages) for warning in each.warnings]
         subjects = self._subjects(stages[: len(self._logs)], rules)
-        subjects, chosen = self._choose(subjects)
-        self._progress("Refining", 0, 1)
-        refined = refine(
-            subjects, chosen, lambda params: self._along(subjects, params), self._pool.map, self.stop
-        )
+        refined = self._identify(subjects := self._look(subjects))
+        if self._seek_table and subjects[0].has_table and _contact.is_needless(subjects, refined.params):
+            subjects = [replace(each, start=self._start[each.name]) for each in subjects]
+            refined = self._identify(subjects)
         params = self._for_plant(refined.params)
         if self._seek_table and subjects[0].has_table:
             self._warnings.append(_contact.describe(params[self._links[0]]))
@@ -177,16 +176,29 @@ class _Work:
             )
         return [Subject(data, self._start[name], rules[name]) for name, data in moving.items()]
 
-    def _choose(self, subjects: list[Subject]) -> tuple[list[Subject], list[Candidate]]:
-        """The subjects in their circumstances, and the model of each."""
+    def _brief(self, subjects: list[Subject], step: float) -> list[Subject]:
         random = np.random.default_rng(self._settings["seed"])
-        brief = [replace(subject, data=subject.data.for_search(random)) for subject in subjects]
-        each = partial(self._each, "Looking the logs over")
+        return [replace(subject, data=subject.data.for_search(random, step)) for subject in subjects]
+
+    def _look(self, subjects: list[Subject]) -> list[Subject]:
+        brief, each = self._brief(subjects, _blocks.SEARCH_STEP_S), partial(self._each, "Looking the logs over")
         found = look(brief, len(self._logs), self._table, self._seek_table, each, self.stop)
         for log, limit in found.odd_logs.items():
             self._warnings.append(_registers.describe(self._logs[log].source, limit))
-        chosen = self._each("Choosing models", partial(select, stop=self.stop), found.applied_to(brief))
-        return found.applied_to(subjects), chosen
+        return found.applied_to(subjects)
+
+    def _identify(self, subjects: list[Subject]) -> Refined:
+        def attempt(brief: list[Subject]) -> Refined:
+            chosen = self._each("Choosing models", partial(select, stop=self.stop), brief)
+            self._progress("Refining", 0, 1)
+            return refine(subjects, chosen, partial(self._along, subjects), self._pool.map, self.stop)
+
+        first = attempt(self._brief(subjects, _blocks.SEARCH_STEP_S))
+        if not first.exact or self._settings["model"] == "pace" or self.stop.is_set():
+            return first
+        # Terms may have been chosen only to make up for the surrogate.
+        second = attempt(self._brief(first.exact, 0))
+        return first if self.stop.is_set() else second
 
     def _for_plant(self, fitted: Params) -> Params:
         return _contact.on_links_only(fitted, self._start, self._links)

@@ -21,7 +21,7 @@ Replay = Callable[[Params], Mapping[str, Floats]]
 
 _TOLERANCE = 0.002
 _MOST_STEPS = 8
-_MOST_CORRECTIONS = 3
+_CORRECTIONS = 2
 _DEFECT = 0.5
 """The surrogate is corrected if it differs from the plant by more than this share of the plant's error."""
 
@@ -30,43 +30,59 @@ _DEFECT = 0.5
 class Refined:
     params: Params
     estimates: dict[str, dict[str, Estimate]]
+    exact: list[Subject] | None
+    """If the surrogate's own error mattered: the subjects without it, each for a fit on its own."""
 
 
 def refine(
     subjects: list[Subject], chosen: Sequence[Candidate], replay: Replay, each: Map, stop: Event
 ) -> Refined:
-    """Where the plant differs from the surrogate, the difference is taken off the readings for a new round."""
-    values = {subject.name: candidate.values for subject, candidate in zip(subjects, chosen, strict=True)}
+    """If the plant differs from the surrogate, the difference is taken off the readings for more rounds."""
     variables = _variables(subjects, [_fitted(*pair) for pair in zip(subjects, chosen, strict=True)])
-    corrected = subjects
-    lowest, best = np.inf, (corrected, values)
-    for _ in range(_MOST_CORRECTIONS + 1):
-        problem = Problem(corrected, values, variables, each)
-        point = descend(problem, problem.point[None], _TOLERANCE * len(subjects), _MOST_STEPS, stop).point
-        values = problem.values(point)
+    as_replayed = with_own_limits(subjects, {})
+
+    def improved(aims: list[Subject], values: Mapping[str, Values]) -> dict[str, Values]:
+        problem = Problem(aims, values, variables, each)
+        tolerance = _TOLERANCE * len(subjects)
+        return problem.values(descend(problem, problem.point[None], tolerance, _MOST_STEPS, stop).point)
+
+    def errors(values: Mapping[str, Values]) -> Floats:
         plant = replay(_params(values))
-        errors = np.array([_size(s, plant[s.name] - s.data.track.measured) for s in subjects])
-        if np.log(errors).sum() >= lowest:
-            break
-        lowest, best = np.log(errors).sum(), (corrected, values)
-        defects = {
-            s.name: plant[s.name] - problem.simulate(s, point[None])[0] for s in with_own_limits(subjects, {})
-        }
-        if stop.is_set() or np.all([_size(s, defects[s.name]) for s in subjects] < _DEFECT * errors):
-            break
-        corrected = [s.with_track(measured=s.data.track.measured - defects[s.name]) for s in subjects]
+        return np.array([_size(s, plant[s.name] - s.data.track.measured) for s in subjects])
 
-    corrected, values = best
+    def defects(values: Mapping[str, Values], **changes: float) -> list[Floats]:
+        plant, problem = replay(_params(values, **changes)), Problem(as_replayed, values, variables)
+        return [plant[s.name] - problem.simulate(s, problem.point[None])[0] for s in as_replayed]
+
+    aims, exact = subjects, None
+    values = improved(aims, {s.name: found.values for s, found in zip(subjects, chosen, strict=True)})
+    if sum(map(_size, subjects, defects(values))) > _DEFECT * errors(values).sum() and not stop.is_set():
+        better = values
+        for _ in range(_CORRECTIONS):
+            # Rounding is no defect: taking it off would fit the ticks, and the intervals would not hold.
+            found = zip(subjects, defects(better, encoder_step=0, encoder_noise=0), strict=True)
+            corrected = [s.with_track(measured=s.data.track.measured - defect) for s, defect in found]
+            better = improved(corrected, better)
+        if np.log(errors(better) / errors(values)).sum() < 0:
+            aims, values = corrected, better
+        exact = [_alone(subject, Problem(corrected, better, variables)) for subject in corrected]
+
     others = _variables(subjects, [_unfitted(*pair) for pair in zip(subjects, chosen, strict=True)])
-    problem = Problem(corrected, values, variables + others, each)
+    problem = Problem(aims, values, variables + others, each)
     fitted = np.arange(len(problem.point)) < len(variables)
-    return Refined(
-        _params(values), _intervals.estimates(problem, problem.slopes(problem.point, DIFFERENCE), fitted)
-    )
+    estimates = _intervals.estimates(problem, problem.slopes(problem.point, DIFFERENCE), fitted)
+    return Refined(_params(values), estimates, exact)
 
 
-def _params(values: Mapping[str, Values]) -> Params:
-    return {joint: ServoParams(**own) for joint, own in values.items()}
+def _alone(subject: Subject, problem: Problem) -> Subject:
+    """With what the other joints' biases do taken off the readings as well."""
+    track, own = subject.data.track, ServoParams(**problem.values(problem.point)[subject.name])
+    others = problem.simulate(subject, problem.point[None])[0] - track.simulate(own)[0]
+    return subject.with_track(measured=track.measured - others)
+
+
+def _params(values: Mapping[str, Values], **changes: float) -> Params:
+    return {joint: ServoParams(**own | changes) for joint, own in values.items()}
 
 
 def _variables(subjects: list[Subject], names: Sequence[Collection[str]]) -> list[Variable]:

@@ -30,7 +30,11 @@ SAMPLE = _layout("", "time angle inertia gravity tilt coriolis coupling enabled 
 """`angle` is where the loads were measured, and `tilt` the slope of `gravity` with the joint's own angle."""
 
 _SERVO_FIELDS, _FIRMWARE_FIELDS = law.SERVO.names or (), law.FIRMWARE.names or ()
-_LANE_FIELDS = ["angle", "velocity", "play", "play_velocity", "position", "goal", "cursor", "arrival", "done", "duty", "volts", "torque", "load", "budget", "added", "added_next", "raised", "per_stribeck", "alpha", "lower", "upper", "grip", "grip_rate"]  # fmt: skip
+_LANE_FIELDS = (
+    *("angle", "velocity", "play", "play_velocity", "position", "volts", "torque", "load", "budget"),
+    *("goal", "cursor", "arrival", "done", "duty", "added", "added_next", "raised"),
+    *("per_stribeck", "alpha", "lower", "upper", "grip", "grip_rate"),
+)
 _GIVEN = len(_SERVO_FIELDS)
 _ROWS = _GIVEN + len(_FIRMWARE_FIELDS) + len(_LANE_FIELDS)
 _servo = accessor(_SERVO_FIELDS, 0)
@@ -103,7 +107,7 @@ def _drive(table: Floats, lanes: int, now: float, step: float) -> None:
     """Run the firmware until each lane's next command, or the step's end."""
     for index in range(lanes):
         servo, firmware, lane = _servo(table, index), _firmware(table, index), _lane(table, index)
-        until = min((lane.arrival - now) * (1 / step), 1.0)
+        until = min(max((lane.arrival - now) * (1 / step), 0.0), 1.0)
         share = until - lane.done
         if share > _ROUNDING:
             _follow(servo, firmware, lane.goal, share * step)
@@ -235,6 +239,5 @@ def _compile(callees: int) -> Any:
     return simulate
 
 
-_rollout = _compile(
-    zlib.crc32(b"".join(Path(str(each.__file__)).read_bytes() for each in (law, _lanes, _mechanics)))
-)
+_SOURCES = b"".join(Path(str(each.__file__)).read_bytes() for each in (law, _lanes, _mechanics))
+_rollout = _compile(zlib.crc32(_SOURCES + " ".join(_SERVO_FIELDS).encode()))

@@ -51,6 +51,7 @@ PARAMETERS = {
     "error_gain_ratio": Parameter("", 0.05, 20, 0, 0.7, "holds and sweeps under a known weight"),
     "kt": Parameter("N m/A", 0.01, 50, 0, 0.5, "steps that reach full speed, and a drop with torque off"),
     "R": Parameter("ohm", 0.1, 100, 0, 0.5, _STALL),
+    "resistance_rise": Parameter("1/A", 0, 2, 0.1, 1.5, _STALL, tries=(0.15, 0.35)),
     "dead_band": Parameter("rad", 0, 0.2, 0.003, 1, _SMALL, tries=(0.01, 0.03)),
     "max_speed": Parameter(
         "rad/s", 0.05, math.inf, 0.02, 1, "steps of 1 rad or more", (0.5, 1, 2, 3, 4.5, 8), True
@@ -105,6 +106,7 @@ EXTRAS = (
     ("max_acceleration",),
     ("max_speed",),
     ("kt", "R"),
+    ("resistance_rise",),
     ("derivative_gain", "derivative_filter"),
     ("dead_band",),
     ("backlash",),
