@@ -17,7 +17,7 @@ def export(
         list[Path] | None,
         Option(metavar="LOG...", help="The motion to match and measure on. Default: a test motion."),
     ] = None,
-    more_logs: Annotated[list[Path] | None, Argument(hidden=True, metavar="")] = None,
+    more_logs: Annotated[list[Path] | None, Argument(hidden=True, metavar="LOG")] = None,
     json_file: flags.Json = None,
     model: flags.Model = None,
 ) -> None:
