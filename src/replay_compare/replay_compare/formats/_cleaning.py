@@ -65,6 +65,12 @@ def clean(log: Log, any_angles: bool = False) -> Log:
     )
 
 
+def require_radians(log: Log) -> None:
+    """Refuse what `clean` lets through with `any_angles`."""
+    _require_radians(log.targets, "targets", log)
+    _require_radians(log.positions, "positions", log)
+
+
 def require_seconds(log: Log) -> None:
     """Refuse a clean log whose sample period shows that its times are in some other unit."""
     steps = np.diff(log.positions.time)

@@ -24,7 +24,7 @@ SETTLE_S = 1.0
 _DURATION_S = (1, 3600)
 _FASTEST = 20
 """m/s or rad/s. A command beyond it is in some other unit."""
-_START_SPREAD_RAD = 0.02
+START_SPREAD_RAD = 0.02
 _FALLEN_DOWN_Z = -0.5
 """A tilt of 60 degrees, which Microban's and Microduck's own software call fallen."""
 _GOLDEN = (math.sqrt(5) - 1) / 2
@@ -75,8 +75,7 @@ class Experiment:
         low, high = _DURATION_S
         if not low <= self.duration <= high:
             raise InputError(f"--duration must be from {low} to {high} s, got {self.duration:g}")
-        if not all(abs(each) <= _FASTEST for each in self.command):
-            raise InputError(f"--command is in m/s and rad/s, at most {_FASTEST} each; got {self.command}")
+        check_command(self.command)
 
     def load(self) -> tuple[str, ...]:
         """Read the MJCF and the policy now, not at the first run. Returns the policy's warnings."""
@@ -89,7 +88,7 @@ class Experiment:
         robot = plant.robot
         controller.reset()
         rejected = 0
-        spread = np.random.default_rng(seed).uniform(-1, 1, len(robot.joints)) * _START_SPREAD_RAD
+        spread = np.random.default_rng(seed).uniform(-1, 1, len(robot.joints)) * START_SPREAD_RAD
         plant.reset(np.clip(controller.start_pose + spread, robot.lower, robot.upper))
 
         settle = round(SETTLE_S * robot.rate_hz)
@@ -122,7 +121,7 @@ class Experiment:
         volts = np.array([tick.reading.voltage for tick in ticks])
         return Episode(
             log=replace(log, warnings=tuple(controller.warnings)),
-            imu=_imu(times, ticks),
+            imu=imu_series(times, ticks),
             twist=Series(times, twists[:count]),
             trunk=Series(times, trunk[:count]),
             torque=current[:count] * [plant.params[name].kt for name in robot.names],
@@ -141,6 +140,11 @@ class Experiment:
         return OnnxPolicy(self.policy, self.robot)
 
 
-def _imu(times: Floats, ticks: list[Tick]) -> Series | None:
+def check_command(command: tuple[float, float, float]) -> None:
+    if not all(abs(each) <= _FASTEST for each in command):
+        raise InputError(f"--command is in m/s and rad/s, at most {_FASTEST} each; got {command}")
+
+
+def imu_series(times: Floats, ticks: list[Tick]) -> Series | None:
     parts = [(imu.orientation, imu.gyro, imu.acceleration) for tick in ticks if (imu := tick.reading.imu)]
     return Series(times, np.hstack([np.array(each) for each in zip(*parts, strict=True)])) if parts else None

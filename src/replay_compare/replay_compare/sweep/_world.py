@@ -6,6 +6,7 @@ import mujoco
 
 from mujoco_sim_node.params import Params, ServoParams
 from mujoco_sim_node.plant import Plant
+from replay_compare._plants import Plants
 from replay_compare.sweep._factors import Condition, check
 from servotwin_core.robot import Robot
 
@@ -19,27 +20,15 @@ class World:
         # A run starts in the policy's own pose, so there is nothing to ramp from.
         self._robot = robot.model_copy(update={"safety": robot.safety.model_copy(update={"ramp_s": 0.0})})
         self._params = params
-        model = Plant(robot, params).model  # This is also what words any fault in the MJCF.
-        self._base = int(model.body_rootid[model.joint(robot.names[0]).bodyid[0]])
-        self.trunk = self._base
-        """The body whose axes are x forward, y left and z up."""
-        if robot.imu and robot.imu.body:
-            self.trunk = model.body(robot.imu.body).id
-        elif robot.imu and robot.imu.site:
-            self.trunk = int(model.site(robot.imu.site).bodyid[0])
-        # Compiling drops for good what is only drawn, which is most of the cost of building a plant.
-        self._spec = mujoco.MjSpec.from_file(str(robot.model))
-        self._spec.compiler.discardvisual = True
-        self._spec.compiler.fusestatic = False
-        self._spec.compile()
-        self._spec.compiler.discardvisual = False
+        self._plants = Plants(robot, params)
+        self._base, self.trunk = self._plants.base, self._plants.trunk
 
     def plant(self, condition: Condition, seed: int) -> Plant:
         """A new one each time, so that no run depends on those before it."""
         for name, value in condition.items():
             check(name, value)
         params = {name: _servo(servo, condition) for name, servo in self._params.items()}
-        plant = Plant(_supplied(self._robot, condition), params, seed=seed, spec=self._spec.copy())
+        plant = self._plants.build(_supplied(self._robot, condition), params, seed)
         model = plant.model
         if (delay := condition.get("imu_delay_ms", condition.get("sensor_delay_ms"))) is not None:
             plant.imu_delay = delay / 1e3

@@ -42,13 +42,13 @@ def sweep(
     plan = sweeps.parse_plan(vary or [], ranges or [], samples, seeds, seed)
     described = flags.open_robot(robot, model)
     servos = load_params(described, params, parse_overrides(set or []))
-    experiment = sweeps.Experiment(described, policy_file(policy), servos, _twist(command), duration)
+    experiment = sweeps.Experiment(described, policy_file(policy), servos, parse_twist(command), duration)
     with sweeps.progress_bar(plan.runs) as advance:
         result = sweeps.sweep(experiment, plan, jobs, advance)
     output.emit("sweep", result.to_json(), partial(sweeps.print_sweep, result))
 
 
-def _twist(text: str) -> tuple[float, float, float]:
+def parse_twist(text: str) -> tuple[float, float, float]:
     try:
         vx, vy, wz = map(float, text.split(","))
     except ValueError:

@@ -1,0 +1,132 @@
+"""Check the set-up, find what else differs from the simulator, and give each cause its share of the gap."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from mujoco_sim_node.params import Params, load_params
+from replay_compare.diagnosis._replays import Replays
+from replay_compare.diagnosis._search import search
+from replay_compare.diagnosis._shares import share_mistakes, split
+from replay_compare.diagnosis._timing import base_moved, lag, with_sensor_delays
+from replay_compare.diagnosis._transfer import Trial, Twist
+from replay_compare.diagnosis._twin import Twin
+from replay_compare.diagnosis.checks import check_setup
+from replay_compare.diagnosis.finding import Finding
+from replay_compare.diagnosis.result import Diagnosis, JointGap
+from replay_compare.formats._cleaning import require_radians
+from servotwin_core.errors import InputError, ServotwinError
+from servotwin_core.log import Log
+from servotwin_core.robot import Robot
+from servotwin_core.units import TICK_RAD
+
+_PUSHED_RAD = 0.02
+"""An error this large, which no servo parameter halves, comes from outside the servo."""
+
+
+def diagnose(
+    log: Log,
+    robot: Robot,
+    params: Params | None = None,
+    *,
+    policy: Path | None = None,
+    command: Twist | None = None,
+    hanging: Log | None = None,
+) -> Diagnosis:
+    """Rank the causes of the gap between `log` and the simulator with `params`.
+
+    With `policy`, `log` is a run of it, and the result has the transfer gap. Its factors are all that
+    `params` and the findings add to the robot file's own simulator. The findings are those of `hanging`, a
+    second log, if there is one. `command` stands in for a twist that `log` lacks.
+    """
+    if policy is None and (command or hanging):
+        raise InputError("--command and --hanging are for the transfer gap, so they need --policy")
+    start = Twin(robot, params or load_params(robot))
+    if policy is None:
+        return _open_loop(log, start, even_walking=True)[0]
+    trial = Trial(log, Twin(robot, load_params(robot)), policy, command)
+    diagnosis, found = _open_loop(hanging or log, start, even_walking=False)
+    return replace(diagnosis, transfer=trial.transfer(found))
+
+
+def _open_loop(log: Log, given: Twin, even_walking: bool) -> tuple[Diagnosis, Twin]:
+    checked = check_setup(log, given.robot, given.params)
+    require_radians(checked.log)
+    start = Twin(checked.robot, given.params)
+    replays = Replays(checked.log, start)
+    mended = before = replays.errors([start])[0]
+    if not replays.counts.any():
+        raise InputError(f"{log.source}: no joint of {given.robot.name} has both targets and positions")
+    if not np.isfinite(mended).all():
+        raise ServotwinError(f"the simulation of {given.robot.name} diverged; check the servo parameters")
+    if checked.findings:
+        raw = Replays(log, given, [piece.span for piece in replays.pieces])
+        before = raw.errors([given])[0]
+        if not np.isfinite(before).all():  # Angles in another unit are more than MuJoCo can take.
+            before = mended + np.nansum(np.abs(raw.measured - replays.measured), 0) / np.maximum(
+                raw.counts, 1
+            )
+    whole = max(float(before.sum()), 1e-12)
+
+    moving = base_moved(replays, start)
+    found = start if moving and not even_walking else with_sensor_delays(replays, search(replays, start))
+    left = replays.errors([found])[0]
+    names, measured = given.robot.names, np.flatnonzero(replays.counts)
+    joints = {
+        names[index]: JointGap(
+            mae_rad=float(before[index]),
+            unexplained_rad=float(left[index]),
+            lag_s=lag(replays.log, int(index)) if replays.moved[index] else None,
+            dead_time_s=_dead_time(found, names[index]) if replays.moved[index] and not moving else None,
+        )
+        for index in measured
+    }
+    findings = share_mistakes(checked.findings, names, (before - mended) / whole)
+    findings += [_with_lag(each, joints) for each in split(replays, start, found, whole)]
+
+    warnings = [*log.warnings, *checked.warnings, *replays.warnings]
+    warnings += [f"{log.source}: the run was marked with a fault: {fault}" for fault in log.faults]
+    if moving:
+        effect = "the floor's forces are mistaken for the servos'" if even_walking else "no servo was fitted"
+        warnings.append(
+            f"{log.source}: was not taken hanging free ({moving}), so {effect}; hang the robot up"
+        )
+    elif pushed := [names[each] for each in np.flatnonzero(left > np.maximum(_PUSHED_RAD, mended / 2))]:
+        warnings.append(
+            f"{log.source}: no servo parameter explains {', '.join(pushed)}. If the robot stood, held or "
+            "touched something, record it hanging free; otherwise try `servotwin fit`, and check the MJCF"
+        )
+    if not replays.moved.any():
+        warnings.append(f"{log.source}: no joint moved, so it says little about the servos")
+    gap = float(before[measured].mean())
+    diagnosis = Diagnosis(
+        source=log.source,
+        origin=log.origin,
+        findings=tuple(findings),
+        gap_rad=gap,
+        negligible=not findings and gap < TICK_RAD,
+        joints=joints,
+        undecided=checked.undecided,
+        hanging_free=not moving,
+        seconds_used=float(sum(np.ptp(piece.time) for piece in replays.pieces)),
+        warnings=tuple(dict.fromkeys(warnings)),
+    )
+    return diagnosis, found
+
+
+def _dead_time(twin: Twin, joint: str) -> float:
+    return twin.params[joint].delay + twin.params[joint].sensor_delay
+
+
+def _with_lag(finding: Finding, joints: dict[str, JointGap]) -> Finding:
+    timed = [
+        (gap.lag_s, gap.dead_time_s)
+        for name, gap in joints.items()
+        if finding.joint in (name, None) and gap.lag_s is not None and gap.dead_time_s is not None
+    ]
+    if finding.cause != "delay" or not timed:
+        return finding
+    behind, dead = 1e3 * np.median(timed, axis=0)
+    more = f" Of {behind:.0f} ms of lag, {dead:.0f} ms is dead time: only that belongs in training."
+    return replace(finding, advice=finding.advice + more)

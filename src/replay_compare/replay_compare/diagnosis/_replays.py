@@ -1,0 +1,85 @@
+"""Replays one log many times, each with other settings."""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import numpy as np
+
+from mujoco_sim_node.pendulum import pendulum_plant
+from mujoco_sim_node.plant import Plant
+from replay_compare._plants import Plants
+from replay_compare.diagnosis._excerpt import Piece, excerpt
+from replay_compare.diagnosis._twin import Twin
+from replay_compare.replay import stage
+from replay_compare.sweep._workers import cores
+from servotwin_core.errors import InputError, ServotwinError
+from servotwin_core.log import Log, Series
+from servotwin_core.units import TICK_RAD, Floats
+
+_LEAST_TRAVEL_RAD = 16 * TICK_RAD
+
+
+class Replays:
+    """With the base held. Arrays have a row for each sample used, and a column for each joint of the robot."""
+
+    def __init__(self, log: Log, twin: Twin, spans: Sequence[slice] | None = None) -> None:
+        staged = stage(log, twin.robot.with_base("fixed"), twin.params)
+        self.warnings = staged.warnings
+        self.log = replace(
+            log,
+            joints=twin.robot.names,
+            targets=staged.targets,
+            positions=staged.positions,
+            velocities=None,
+            torque_enabled=staged.torque_enabled,
+        )
+        self.pieces = excerpt(self.log, twin.robot, spans)
+        self.time = np.concatenate([piece.time for piece in self.pieces])
+        self.measured = np.concatenate([piece.measured for piece in self.pieces])
+        self.counts = np.isfinite(self.measured).sum(axis=0)
+        self.moved = _range(self.log.targets.values, self.log.positions.values) > _LEAST_TRAVEL_RAD
+        self.moved &= self.counts > 0
+        self._plants = None if log.pendulum else Plants(twin.robot.with_base("fixed"), twin.params)
+
+    def residuals(self, twins: Sequence[Twin]) -> Floats:
+        """Measured less simulated, for each twin: 0 where nothing was measured, and inf if it diverged."""
+        with ThreadPoolExecutor(cores()) as pool:
+            return np.array(list(pool.map(self._residual, twins)))
+
+    def errors(self, twins: Sequence[Twin]) -> Floats:
+        """Each joint's mean absolute error, for each twin."""
+        errors: Floats = np.abs(self.residuals(twins)).sum(axis=1) / np.maximum(self.counts, 1)
+        return errors
+
+    def gyro(self, twin: Twin) -> Series:
+        """What the twin's gyro reads."""
+        plant = self._plant(twin)
+        parts = [plant.rollout_with_imu(*_inputs(piece))[2].gyro for piece in self.pieces]
+        return Series(self.time, np.concatenate(parts))
+
+    def _residual(self, twin: Twin) -> Floats:
+        plant = self._plant(twin)
+        try:
+            simulated = np.concatenate([plant.rollout(*_inputs(piece))[0] for piece in self.pieces])
+        except InputError:
+            raise
+        except ServotwinError:
+            return np.full(self.measured.shape, np.inf)
+        return np.nan_to_num(self.measured - simulated)
+
+    def _plant(self, twin: Twin) -> Plant:
+        if self._plants:
+            return self._plants.build(twin.robot.with_base("fixed"), twin.params)
+        assert self.log.pendulum
+        return pendulum_plant(self.log.pendulum, twin.robot, None, dict(twin.params[twin.robot.names[0]]))
+
+
+def _inputs(piece: Piece) -> tuple[Series, Floats, Floats, Series | None]:
+    return piece.targets, piece.time, piece.start, piece.torque
+
+
+def _range(*tables: Floats) -> Floats:
+    """For each column, the widest range that it has in any one table."""
+    ranges = [np.fmax.reduce(table) - np.fmin.reduce(table) for table in tables]
+    return np.nan_to_num(np.fmax.reduce(ranges))

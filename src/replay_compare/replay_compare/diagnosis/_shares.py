@@ -1,0 +1,84 @@
+"""Turns the difference between two twins into findings, each with the error that it removes."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from replay_compare.diagnosis._replays import Replays
+from replay_compare.diagnosis._shapley import shapley
+from replay_compare.diagnosis._twin import Twin
+from replay_compare.diagnosis._wording import advice, changes, size_of
+from replay_compare.diagnosis.finding import Finding
+from servotwin_core.units import Floats
+
+_ALIKE = 0.25
+"""Sizes within this share of their median are one finding, if every joint that moved has the cause."""
+_LEAST_SHARE = 0.01
+"""Of the gap that the set-up leaves. A smaller finding is left to the unexplained rest."""
+_EXACT_CAUSES = 5
+
+
+def split(replays: Replays, start: Twin, found: Twin, whole: float) -> list[Finding]:
+    """Shares are of `whole`, an error summed over the joints."""
+    causes = [cause for cause in start.causes(found) if cause != "imu_delay"]
+    at_start = replays.errors([start])[0]
+
+    def errors(sets: list[frozenset[str]]) -> Floats:
+        each = replays.errors([start.taking(found, chosen) for chosen in sets])
+        return np.where(np.isfinite(each), each, at_start)
+
+    findings = []
+    for cause, effect in shapley(causes, errors, depth=2 if len(causes) <= _EXACT_CAUSES else 1).items():
+        findings += _findings(replays, start, found, cause, -effect / whole)
+    least = _LEAST_SHARE * at_start.sum() / whole
+    kept = [each for each in findings if abs(each.share or 0) >= least]
+    if late := found.robot.simulation.imu_delay - start.robot.simulation.imu_delay:
+        sentence = (
+            f"The IMU's readings are {1e3 * late:.0f} ms older than simulated, by the encoders: open its "
+            f"filter, or set simulation.imu_delay to {found.robot.simulation.imu_delay:.3f} in the robot file."
+        )
+        kept.append(Finding(None, "imu_delay", late, "s", 0.0, sentence))
+    return sorted(kept, key=lambda each: -(each.share or 0))
+
+
+def share_mistakes(mistakes: Sequence[Finding], names: Sequence[str], removed: Floats) -> list[Finding]:
+    """`removed` is the share of the gap that goes from each joint when all mistakes are undone."""
+    if not mistakes:
+        return []
+    concerns = np.array([[each.joint in (name, None) for name in names] for each in mistakes], dtype=float)
+    own = concerns @ (removed / np.maximum(concerns.sum(axis=0), 1))
+    shares = _with_spill(own, removed.sum())
+    shared = [replace(each, share=float(share)) for each, share in zip(mistakes, shares, strict=True)]
+    return sorted(shared, key=lambda each: -round(each.share or 0, 2))
+
+
+def _with_spill(own: Floats, total: float) -> Floats:
+    """What a cause does to other joints is credited to those that have it."""
+    weights = np.abs(own) + 1e-12
+    shares: Floats = own + (total - own.sum()) * weights / weights.sum()
+    return shares
+
+
+def _findings(replays: Replays, start: Twin, found: Twin, cause: str, removed: Floats) -> list[Finding]:
+    names, bench = start.robot.names, replays.log.pendulum
+    volts = bench.voltage if bench else start.robot.supply.voltage
+    settings = {name: changes(cause, start.params[name], found.params[name]) for name in names}
+    have = np.array([bool(settings[name]) for name in names])
+    owners = [name for name in names if settings[name]]
+    sizes = [size_of(cause, start.params[name], found.params[name], volts) for name in owners]
+
+    def finding(index: int, joint: str | None, share: float) -> Finding:
+        size, unit = sizes[index]
+        return Finding(
+            joint, cause, size, unit, float(share), advice(cause, size, unit, joint, settings[owners[index]])
+        )
+
+    if replays.moved.sum() > 1 and have[replays.moved].all() and len({unit for _, unit in sizes}) == 1:
+        amounts = np.array([size or 0.0 for size, _ in sizes])
+        amounts = np.log(amounts) if sizes[0][1] == "ratio" else amounts
+        middle = int(np.argsort(amounts)[len(amounts) // 2])
+        if (np.abs(amounts - amounts[middle]) <= _ALIKE * abs(amounts[middle])).all():
+            return [finding(middle, None, removed.sum())]
+    shares = _with_spill(removed[have], removed.sum())
+    return [finding(index, name, shares[index]) for index, name in enumerate(owners)]

@@ -1,0 +1,77 @@
+"""Lag behind the targets, and what an IMU adds: how old the readings are, and whether the base moved."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from replay_compare.diagnosis._excerpt import held_at
+from replay_compare.diagnosis._replays import Replays
+from replay_compare.diagnosis._twin import Twin
+from replay_compare.metrics.delay import Unsupported, find_delay
+from replay_compare.metrics.resampling import Track, grid
+from servotwin_core.log import Log, Series
+
+_GYRO = slice(4, 7)
+_TURNING_RAD_S = 0.1
+"""RMS. Well above a gyro's noise, and the shaking of a stand."""
+_LEAST_DELAY_S = 0.004
+_GRID_POINTS = 2**18
+
+
+def lag(log: Log, column: int) -> float | None:
+    """Seconds by which a joint trails its held targets."""
+    real = Track.of(log.positions, column)
+    if len(real) < 10:
+        return None
+    time = grid(real.time[0], real.time[-1], real.period / 7.3, _GRID_POINTS)  # Out of step with the targets.
+    sent = Track.of(Series(time, held_at(Series(log.targets.time, log.targets.values[:, [column]]), time)), 0)
+    try:
+        return find_delay(sent, real).seconds if len(sent) > 10 else None
+    except Unsupported:
+        return None
+
+
+def base_moved(replays: Replays, twin: Twin) -> str | None:
+    """The evidence that the robot did not hang from a still base, if the log has any."""
+    log = replays.log
+    robot = log.run_info.get("robot")
+    simulation = robot.get("simulation") if isinstance(robot, dict) else None
+    if log.origin == "sim" and isinstance(simulation, dict) and simulation.get("base") == "free":
+        return "it was simulated on the floor"
+    if log.imu and twin.robot.imu and not log.pendulum:
+        seen = _turning(Series(log.imu.time, log.imu.values[:, _GYRO]))
+        if seen > _TURNING_RAD_S and seen > 4 * _turning(replays.gyro(twin)):
+            return f"its IMU turns at {seen:.2f} rad/s RMS"
+    return None
+
+
+def with_sensor_delays(replays: Replays, twin: Twin) -> Twin:
+    """`twin` follows the encoders. An IMU that runs ahead of its own shows that they report late."""
+    imu = replays.log.imu
+    if not imu or not twin.robot.imu or replays.log.pendulum:
+        return twin
+    simulated = replays.gyro(twin)
+    if _turning(simulated) < _TURNING_RAD_S:
+        return twin
+    axis = int(simulated.values.std(axis=0).argmax())
+    real = Track.of(imu, _GYRO.start + axis)
+    try:
+        found = find_delay(Track.of(simulated, axis), real) if len(real) > 10 else None
+    except Unsupported:
+        return twin
+    if found is None or abs(found.seconds) < max(_LEAST_DELAY_S, found.doubt):
+        return twin
+    if found.seconds > 0:
+        return twin.simulating(imu_delay=twin.robot.simulation.imu_delay + found.seconds)
+    params = {}
+    for name, servo in twin.params.items():  # One bus reads all servos.
+        old = servo.delay if servo.delay < _LEAST_DELAY_S - found.seconds else -found.seconds
+        params[name] = servo.model_copy(
+            update={"delay": servo.delay - old, "sensor_delay": servo.sensor_delay + old}
+        )
+    return replace(twin, params=params)
+
+
+def _turning(gyro: Series) -> float:
+    known = gyro.values[np.isfinite(gyro.values).all(axis=1)]
+    return float(np.sqrt(known.var(axis=0).sum())) if len(known) else 0.0
