@@ -1,4 +1,4 @@
-"""Finds a table that an arm's last two links pressed on. Left out, it would bend the friction and the gains."""
+"""Finds a table that an arm's last two links pressed on. Left out, it would bend friction and gains."""
 
 import math
 from collections.abc import Sequence
@@ -104,6 +104,7 @@ def on_links_only(params: Params, start: Params, touching: Sequence[str]) -> Par
 
 def describe(servo: ServoParams) -> str:
     return (
-        f"the arm seems to press on a surface {1e3 * servo.table_height:.0f} mm above the MJCF's origin, so the fit "
-        "includes one. To simulate without it, add --set table_height=-inf; to fit without it, --fix table_height"
+        f"the robot seems to press on a surface at a height of {1e3 * servo.table_height:.0f} mm in the "
+        "MJCF, so the fit includes one. To simulate without it, add --set table_height=-inf; to fit "
+        "without it, --fix table_height"
     )

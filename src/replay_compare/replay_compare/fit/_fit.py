@@ -181,7 +181,10 @@ class _Work:
         return [replace(subject, data=subject.data.for_search(random, step)) for subject in subjects]
 
     def _look(self, subjects: list[Subject]) -> list[Subject]:
-        brief, each = self._brief(subjects, _blocks.SEARCH_STEP_S), partial(self._each, "Looking the logs over")
+        brief, each = (
+            self._brief(subjects, _blocks.SEARCH_STEP_S),
+            partial(self._each, "Looking the logs over"),
+        )
         found = look(brief, len(self._logs), self._table, self._seek_table, each, self.stop)
         for log, limit in found.odd_logs.items():
             self._warnings.append(_registers.describe(self._logs[log].source, limit))
@@ -260,8 +263,8 @@ class _Work:
 
 def _poorly_explained(subjects: list[Subject], train: dict[str, Score]) -> list[str]:
     return [
-        f"{each.name}: the fit leaves {1e3 * error:.0f} mrad, so its parameters may stand in for something else, "
-        "such as a wrong unit, a swapped joint or a contact; try `servotwin diagnose`"
+        f"{each.name}: the fit leaves {1e3 * error:.0f} mrad, so its parameters may stand in for something "
+        "else, such as a wrong unit, a swapped joint or a contact; try `servotwin diagnose`"
         for each in subjects
         if (error := train[each.name].after) > max(_POOR_RAD, _POOR * np.nanstd(each.data.track.measured))
     ]

@@ -57,7 +57,7 @@ def _half_widths(problem: Problem, slopes: Slopes, chosen: Bools) -> Floats:
     squares = shifts**2
     # What the logs leave open is as uncertain as the prior says.
     left_open = np.sum((problem.prior * np.linalg.inv(whole)) ** 2, axis=1)
-    # Satterthwaite's count, for a parameter that only a few blocks speak of. A square's variance is 2/3 of its mean square.
+    # Satterthwaite's degrees of freedom, for a parameter that only a few blocks speak of.
     freedom = 3 * squares.sum(axis=0) ** 2 / np.maximum((squares**2).sum(axis=0), 1e-300) - 2
     factor = stdtrit(np.clip(freedom, 2, len(shifts) - 1), _QUANTILE)
     return np.asarray(np.sqrt(factor**2 * squares.sum(axis=0) + 4 * left_open))

@@ -37,7 +37,7 @@ class Refined:
 def refine(
     subjects: list[Subject], chosen: Sequence[Candidate], replay: Replay, each: Map, stop: Event
 ) -> Refined:
-    """If the plant differs from the surrogate, the difference is taken off the readings for more rounds."""
+    """If the plant differs from the surrogate, the difference is taken off the readings for more steps."""
     variables = _variables(subjects, [_fitted(*pair) for pair in zip(subjects, chosen, strict=True)])
     as_replayed = with_own_limits(subjects, {})
 

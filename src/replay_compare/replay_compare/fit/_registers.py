@@ -63,6 +63,6 @@ def describe(source: str, limit: float) -> str:
         else f"an acceleration limit of about {limit:.0f} rad/s^2"
     )
     return (
-        f"{source}: seems recorded with {had}, unlike the other logs. The fit allows for that; the scores do not. "
-        f"To replay it, add --set max_acceleration={limit:.0f}"
+        f"{source}: seems recorded with {had}, unlike the other logs. The fit allows for that; "
+        f"the scores do not. To replay it, add --set max_acceleration={limit:.0f}"
     )

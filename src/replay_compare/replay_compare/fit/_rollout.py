@@ -23,8 +23,8 @@ RUN = _layout(
     # A stretch of samples and of commands. `midway` if it does not start with its log.
     "first stop first_command stop_command midway",
     # `own_acceleration` replaces the servos' limit, unless it is 0.
-    "start start_velocity p i d max_pwm max_speed max_acceleration own_acceleration dead_band supply sag floor "
-    "lower upper grip_rate grip",
+    "start start_velocity p i d max_pwm max_speed max_acceleration own_acceleration dead_band "
+    "supply sag floor lower upper grip_rate grip",
 )
 SAMPLE = _layout("", "time angle inertia gravity tilt coriolis coupling enabled height lift")
 """`angle` is where the loads were measured, and `tilt` the slope of `gravity` with the joint's own angle."""
@@ -119,7 +119,7 @@ def _drive(table: Floats, lanes: int, now: float, step: float) -> None:
 
 @inlined
 def _set_budgets(table: Floats, lanes: int, stribeck: bool) -> None:
-    """The law's budget is linear in its Stribeck factor, so it is asked for the two ends, which need no `exp`."""
+    """The law's budget is linear in its Stribeck factor, and at the two ends needs no `exp`."""
     for index in range(lanes):
         servo, lane = _servo(table, index), _lane(table, index)
         servo.dtheta_stribeck = servo.alpha = 1.0

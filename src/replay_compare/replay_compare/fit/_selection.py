@@ -1,18 +1,24 @@
 """Finds the simplest model of one joint that its data supports."""
 
+import math
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
+from itertools import product
 from threading import Event
 
 import numpy as np
 
 from replay_compare.fit._descent import Minimum, descend
+from replay_compare.fit._loss import LEAST_LOSS
 from replay_compare.fit._problem import Problem, Subject, Values, Variable
 from replay_compare.fit.parameters import FRICTION, FRICTION_TERMS, PACE, PARAMETERS, SKETCH, TABLE
 from servotwin_core.units import Floats
 
 _TOLERANCE = 0.004
 _MOST_STEPS = 15
+_MOST_STARTS = 16
+_LAGS = ("delay", "armature", "friction_viscous", "error_gain_ratio")
+_SINK = False
 _LEAST_GAIN = 0.01
 """A richer model must lower the error on unseen data by this share, and by `_ERRORS` standard errors."""
 _ERRORS = 1.0
@@ -30,11 +36,14 @@ class Candidate:
     values: Values
     unseen: Floats
     """Each block's loss, under a fit that did not see it."""
+    readings: int
 
     def beats(self, simpler: "Candidate") -> bool:
         gains = simpler.unseen - self.unseen
         error = _ERRORS * np.std(gains, ddof=1) * np.sqrt(len(gains))
-        return bool(gains.sum() > max(error, _LEAST_GAIN * simpler.unseen.sum()))
+        return bool(
+            gains.sum() > max(error, _LEAST_GAIN * simpler.unseen.sum(), 2 * LEAST_LOSS * self.readings)
+        )
 
 
 def sketch(subject: Subject, stop: Event) -> Candidate:
@@ -57,7 +66,24 @@ def select(subject: Subject, stop: Event) -> Candidate:
     best = search.grow(best, groups)
     if rules.model == "auto":
         best = search.choose_friction(best)
-    return search.prune(search.grow(best, groups), groups)
+    if _SINK:
+        more = {
+            "error_gain_ratio",
+            "R",
+            "kt",
+            "derivative_gain",
+            "derivative_filter",
+            "dead_band",
+            *FRICTION["m5"],
+        }
+        rich = search.fit(
+            best.names - {"load_friction_base", "load_friction_stribeck"} | more,
+            search.with_friction(best.values, "m5"),
+            more - best.names,
+        )
+        return rich
+    best = search.prune(search.grow(best, groups), groups)
+    return search.simplify_friction(best) if rules.model == "auto" else best
 
 
 class _Search:
@@ -74,13 +100,10 @@ class _Search:
         subject, joint, free = self._subject, self._subject.name, frozenset(names) - self._rules.fixed
         variables = [Variable(name, (joint,)) for name in PARAMETERS if name in free - self._later]
         problem = Problem([subject], {joint: values}, variables)
-        starts = [problem.point]
-        for index, (variable, axis) in enumerate(zip(variables, problem.axes, strict=True)):
-            for value in axis.tries if variable.name in new else ():
-                starts.append(problem.point.copy())
-                starts[-1][index] = axis.position(value)
-        minimum = descend(problem, np.array(starts), tolerance, _MOST_STEPS, self._stop)
-        return Candidate(free, problem.values(minimum.point)[joint], _unseen(problem, minimum))
+        minimum = descend(problem, _starts(problem, new), tolerance, _MOST_STEPS, self._stop)
+        return Candidate(
+            free, problem.values(minimum.point)[joint], _unseen(problem, minimum), len(subject.data.block)
+        )
 
     def grow(self, best: Candidate, groups: list[tuple[str, ...]]) -> Candidate:
         for group in groups:
@@ -112,6 +135,18 @@ class _Search:
             lowest = tried if tried.unseen.sum() < lowest.unseen.sum() else lowest
         return chosen
 
+    def simplify_friction(self, best: Candidate) -> Candidate:
+        """The richer model may have won only because the search had gone on for longer."""
+        terms = best.names & set(FRICTION["m4"] + FRICTION["m6"]) - self._rules.free
+        for model in ("m1", "m3", "m2"):
+            if len(FRICTION[model]) < len(terms) and not self._stop.is_set():
+                simpler = self.fit(
+                    best.names - terms | set(FRICTION[model]), self.with_friction(best.values, model)
+                )
+                if not best.beats(simpler):
+                    return simpler
+        return best
+
     def with_friction(self, values: Values, model: str) -> Values:
         """The nearest values that have only the model's terms, and those that the user has set."""
         changed = dict(values)
@@ -124,8 +159,33 @@ class _Search:
         return changed | {name: values[name] for name in self._rules.fixed | self._rules.free}
 
 
+def _starts(problem: Problem, new: Collection[str]) -> Floats:
+    """The tries of the new parameters: all combinations if they are few, or else one at a time."""
+    tries = {
+        index: [axis.position(value) for value in axis.tries]
+        for index, (variable, axis) in enumerate(zip(problem.variables, problem.axes, strict=True))
+        if variable.name in new and axis.tries
+    }
+    for index, own in tries.items():
+        # Where a term is off, the error is flat in the parameters that shape it. Delay has no such trap.
+        if problem.point[index] > problem.lower[index] or problem.variables[index].name == "delay":
+            own.append(problem.point[index])
+    if math.prod(map(len, tries.values())) <= _MOST_STARTS:
+        changes = [dict(zip(tries, each, strict=True)) for each in product(*tries.values())]
+    else:
+        changes = [{index: each} for index, own in tries.items() for each in own]
+    # A missing limit is first made up for by delay, inertia and damping, so each try also has those put back.
+    bases = [
+        problem.point,
+        np.where([each.name in _LAGS for each in problem.variables], problem.centre, problem.point),
+    ]
+    return np.array(
+        [[change.get(index, each) for index, each in enumerate(base)] for base in bases for change in changes]
+    )
+
+
 def _unseen(problem: Problem, minimum: Minimum) -> Floats:
-    """Held-out blocks as they are. Each other gets what leaving it out of the fit would add, to first order."""
+    """Held-out blocks as they are. Each other gets what leaving it out would add, to first order."""
     slopes, training = minimum.slopes, problem.training
     curvature = (slopes.curvature + slopes.bounding)[training] / 2
     without = curvature.sum(axis=0) - curvature + problem.prior * np.eye(len(minimum.point))

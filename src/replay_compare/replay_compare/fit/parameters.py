@@ -57,7 +57,14 @@ PARAMETERS = {
         "rad/s", 0.05, math.inf, 0.02, 1, "steps of 1 rad or more", (0.5, 1, 2, 3, 4.5, 8), True
     ),
     "max_acceleration": Parameter(
-        "rad/s^2", 0.5, math.inf, 0.005, 2, "steps of several sizes", (5, 10, 20, 40, 80, 200), True
+        "rad/s^2",
+        0.5,
+        math.inf,
+        0.005,
+        2,
+        "steps of several sizes",
+        tuple(5 * 1.26**n for n in range(15)),
+        True,
     ),
     "backlash": Parameter(
         "rad",
@@ -102,9 +109,9 @@ TABLE = ("table_height", "table_stiffness")
 """Of the surroundings, so one for all joints. Fitted where the logs show a table."""
 
 EXTRAS = (
-    ("error_gain_ratio",),
     ("max_acceleration",),
     ("max_speed",),
+    ("error_gain_ratio",),
     ("kt", "R"),
     ("resistance_rise",),
     ("derivative_gain", "derivative_filter"),

@@ -59,7 +59,7 @@ class Track:
     ) -> Floats:
         """The same for `law.SERVO` records. `added_load` is N m, in the shape of the result.
 
-        `turns` has, for other joints, the radians by which each record has them beyond where they were measured.
+        `turns` has, by other joint, the radians that each record adds to its measured angle.
         """
         added = None
         if turns or added_load is not None:
