@@ -15,6 +15,7 @@ setup(
     entry_points={
         "console_scripts": [
             "recorder = replay_compare.recorder_node:main",
+            "player = replay_compare.player_node:main",
             "compare = replay_compare.compare_node:main",
         ]
     },

@@ -23,5 +23,7 @@ setup(
             for folder in CONFIG
         ),
     ],
-    entry_points={"console_scripts": ["servotwin = servotwin.cli:main"]},
+    entry_points={
+        "console_scripts": ["servotwin = servotwin.cli:main", "watcher = servotwin.stack.watcher_node:main"]
+    },
 )

@@ -6,16 +6,16 @@ from contextlib import contextmanager
 from typing import Any
 
 from servotwin_core.errors import InputError, ServotwinError
-from servotwin_core.ros.environment import loopback_environment, require_ros
+from servotwin_core.ros.environment import network_environment, require_ros
 
 _PATIENCE_S = 10.0
 
 
 @contextmanager
 def connected(name: str, namespace: str | None) -> Iterator[Any]:
-    """A node of our own, on loopback."""
+    """A node of our own, on loopback unless SERVOTWIN_NETWORK is lan."""
     require_ros()
-    os.environ.update(loopback_environment())
+    os.environ.update(network_environment())
     import rclpy
     from rclpy.exceptions import InvalidNamespaceException
 

@@ -65,11 +65,27 @@ def run(
     ] = True,
     seed: flags.Seed = 0,
     namespace: flags.Namespace = None,
+    replay: Annotated[
+        Path | None, Option(metavar="LOG", help="Play a log's targets into the simulator, beside its motion.")
+    ] = None,
+    control: Annotated[
+        Literal["direct", "ros2_control"], Option(help="Whether commands go through controller_manager.")
+    ] = "direct",
+    controller: Annotated[
+        Path | None, Option(metavar="YAML", help="With ros2_control, a position controller of yours.")
+    ] = None,
+    role: Annotated[
+        Literal["all", "robot", "laptop"], Option(help="Which part of a run on two machines this is.")
+    ] = "all",
+    network: Annotated[
+        Literal["loopback", "lan"], Option(help="With lan, anyone on the network can command the robot.")
+    ] = "loopback",
 ) -> None:
     """Run a policy or a test motion in the simulator or on the servo bus, and record it."""
     given = {name: value for name, value in locals().items() if value is not None and name != "external"}
-    if [bool(policy), bool(motion), external].count(True) != 1:
-        raise InputError("give exactly one of --policy, --motion and --external")
+    drivers = sum(map(bool, (policy, motion, external, replay, controller)))
+    if drivers > 1 or (drivers == 0 and role != "laptop"):
+        raise InputError("give exactly one of --policy, --motion, --external, --replay and --controller")
 
     from servotwin.stack import supervisor
     from servotwin.stack.options import RunOptions

@@ -1,8 +1,6 @@
 """The one description of which processes a run has. `servotwin run` and the launch file both start these."""
 
-import json
 import sys
-from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -18,24 +16,11 @@ from servo_emulator.faults import parse_faults
 from servotwin.builtin import params_file, robot_file
 from servotwin.policy_client import located
 from servotwin.stack.options import EMULATED, RunOptions
+from servotwin.stack.process import Process, ros_arguments
 from servotwin_core.errors import InputError, unknown
 from servotwin_core.robot import Robot, load_robot
 
 _EMULATOR_START_S = 120.0
-
-
-@dataclass(frozen=True)
-class Process:
-    name: str
-    """The node's name, which is also its executable's in a colcon build."""
-    module: str
-    arguments: tuple[str, ...]
-    reports: bool = False
-    """Whether its standard output is meant for the user."""
-
-    @property
-    def package(self) -> str:
-        return self.module.split(".")[0]
 
 
 def describe(options: RunOptions, scratch: Path) -> list[Process]:
@@ -52,7 +37,7 @@ class _Description:
         self._robot_file = robot_file(options.robot)
         self._robot = load_robot(self._robot_file, options.model, options.base)
         self._params = params_file(options.params) if options.params else None
-        self._policy = located(options.policy) or None
+        self._policy = located(options.policy if options.role != "laptop" else ()) or None
         self._driven = bool(options.policy or options.motion)
         self._backend = "sim" if options.backend == "sim" else "hardware"
         self._recorder = ("recorder",) if options.record else ()
@@ -65,11 +50,25 @@ class _Description:
         self._run = self._common | {"policy": self._policy, "motion": options.motion}
 
     def processes(self) -> list[Process]:
+        if self._options.role == "robot":
+            return self._control_loop()
+        if self._options.role == "laptop":
+            return [self._node("watcher", "servotwin.stack.watcher_node", **self._common), *self._observers()]
+        return [*([self._player()] if self._options.replay else self._control_loop()), *self._observers()]
+
+    def _control_loop(self) -> list[Process]:
         options = self._options
         processes = [self._commander()] if self._driven else []
         processes += [self._simulator()] if options.backend == "sim" else self._hardware()
-        if options.backend == "both":
-            processes += self._twin()
+        if options.control == "ros2_control":
+            from servotwin.stack.control import bridged
+
+            return bridged(processes, options, self._robot, self._scratch)
+        return processes
+
+    def _observers(self) -> list[Process]:
+        options = self._options
+        processes = self._twin() if options.twinned else []
         if options.record:
             bag = options.bag or _new_bag(self._robot, options)
             formats.refuse_existing(bag)
@@ -78,6 +77,16 @@ class _Description:
             settings = {"bag": bag, "fast": options.fast, "foreign_imu": foreign_imu}
             processes.append(self._node("recorder", "replay_compare.recorder_node", **settings))
         return processes
+
+    def _player(self) -> Process:
+        options = self._options
+        assert options.replay
+        formats.load(options.replay, self._robot)
+        settings = {"log": options.replay, "duration": options.duration}
+        readers = ("twin", "compare", *self._recorder)
+        return self._node(
+            "player", "replay_compare.player_node", **self._common, **settings, wait_for=readers
+        )
 
     def _commander(self) -> Process:
         options = self._options
@@ -175,29 +184,21 @@ class _Description:
         settings = self._run | self._plant_settings() | {"wait_for": ("compare", *self._recorder)}
         return [
             self._node("twin", "mujoco_sim_node.twin_node", **settings),
-            self._node("compare", "replay_compare.compare_node", report=self._options.json_file),
+            self._node(
+                "compare", "replay_compare.compare_node", **self._common, report=self._options.json_file
+            ),
         ]
 
     def _node(self, name: str, module: str, /, **parameters: Any) -> Process:
-        arguments = ["--ros-args"]
-        if self._options.namespace:
-            arguments += ["-r", f"__ns:=/{self._options.namespace.lstrip('/')}"]
-        for key, value in _given(parameters).items():
-            arguments += ["-p", f"{key}:={_as_yaml(value)}"]
-        return Process(name, module, tuple(arguments), reports=name == "compare")
+        arguments = ros_arguments(self._options.namespace, parameters)
+        return Process(name, module, arguments, reports=name == "compare")
 
 
 def _given(settings: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in settings.items() if value is not None}
 
 
-def _as_yaml(value: Any) -> str:
-    """Text is quoted, so that ROS does not take a file called `on` or `1e3` for anything else."""
-    if isinstance(value, tuple):
-        value = ",".join(map(str, value))
-    return json.dumps(str(value) if isinstance(value, Path) else value, ensure_ascii=False)
-
-
 def _new_bag(robot: Robot, options: RunOptions) -> Path:
     backend = EMULATED if options.port == EMULATED and options.backend == "real" else options.backend
-    return Path("runs", f"{Path(robot.source).stem}_{backend}_{datetime.now():%Y%m%d_%H%M%S}")
+    kind = "replay" if options.replay else backend
+    return Path("runs", f"{Path(robot.source).stem}_{kind}_{datetime.now():%Y%m%d_%H%M%S}")

@@ -10,9 +10,10 @@ from launch import LaunchDescription
 from launch.actions import DeclareLaunchArgument, ExecuteProcess, OpaqueFunction, Shutdown
 from launch_ros.substitutions import ExecutableInPackage
 
-from servotwin.stack.description import Process, describe
+from servotwin.stack.description import describe
 from servotwin.stack.options import RunOptions
-from servotwin_core.ros.environment import require_ros
+from servotwin.stack.process import Process
+from servotwin_core.ros.environment import network_environment, require_ros
 from servotwin_core.schema import validate
 
 _ARGUMENTS = {name.removesuffix("_file"): name for name in RunOptions.model_fields}
@@ -37,15 +38,16 @@ def _start(context: Any) -> list[Any]:
     require_ros()
     scratch = tempfile.mkdtemp(prefix="servotwin-")
     atexit.register(shutil.rmtree, scratch, ignore_errors=True)
-    return [_execute(process) for process in describe(options, Path(scratch))]
+    environment = network_environment(options.network)
+    return [_execute(process, environment) for process in describe(options, Path(scratch))]
 
 
-def _execute(process: Process) -> Any:
+def _execute(process: Process, environment: dict[str, str]) -> Any:
     return ExecuteProcess(
         cmd=[ExecutableInPackage(process.name, process.package), *process.arguments],
         name=process.name,
         output="screen",
-        additional_env={"OPENBLAS_NUM_THREADS": "1", "PYTHONUNBUFFERED": "1"},
+        additional_env={"OPENBLAS_NUM_THREADS": "1", "PYTHONUNBUFFERED": "1", **environment},
         sigterm_timeout="20",
         on_exit=lambda event, context: _on_exit(process.name, event.returncode, context),
     )

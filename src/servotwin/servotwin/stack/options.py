@@ -8,6 +8,7 @@ from pydantic import AfterValidator, Field, model_validator
 from policy_node.motions import MOTIONS
 from servotwin_core.policy_files import PolicyList
 from servotwin_core.robot import Base, Positive
+from servotwin_core.ros.environment import Network
 from servotwin_core.schema import Number, Section
 from servotwin_core.settings import Commas, Seed
 
@@ -33,6 +34,12 @@ class RunOptions(Section):
     """VX,VY,WZ for the policy, in m/s and rad/s."""
     script: _Path | None = None
     """In place of that, a CSV or YAML file of timed velocities."""
+    replay: _Path | None = None
+    """In place of a policy or motion: a log whose targets the simulator follows beside the recorded motion."""
+    control: Literal["direct", "ros2_control"] = "direct"
+    """ros2_control puts controller_manager between the policy and the backend, through a topic bridge."""
+    controller: _Path | None = None
+    """With ros2_control, a YAML file with a position controller of yours, to run in place of a policy."""
     port: str | None = None
     """The servo bus's serial port, or `emulated` to start the emulator."""
     duration: Positive | None = None
@@ -65,23 +72,40 @@ class RunOptions(Section):
     """Seeds everything random."""
     namespace: Annotated[str, Field(pattern=r"^(/?[A-Za-z_]\w*(/[A-Za-z_]\w*)*)?$")] = ""
     """A ROS namespace for every node and topic."""
+    role: Literal["all", "robot", "laptop"] = "all"
+    """On two machines, robot runs the driver and the policy; laptop the twin, comparison and recorder."""
+    network: Network = "loopback"
+    """loopback: this machine only. lan: anyone on the network can see and command the robot."""
+
+    @property
+    def twinned(self) -> bool:
+        return self.backend == "both" or self.replay is not None
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         shaped = self.amplitude or self.frequency
+        driven = self.policy or self.motion
         conflicts = {
             "give a policy or a motion, not both": self.policy and self.motion,
             "give a command or a script, not both": self.command and self.script,
             "script needs a policy to follow it": self.script and not self.policy,
             "fast needs the sim backend: servos keep real time": self.fast and self.backend != "sim",
-            "fast needs a policy or a motion to step with": self.fast and not (self.policy or self.motion),
+            "fast needs a policy or a motion to step with": self.fast and not driven,
             "port needs the real or both backend": self.port and self.backend == "sim",
             "viewer needs the sim or both backend": self.viewer and self.backend == "real",
-            "json needs the both backend, which compares": self.json_file and self.backend != "both",
+            "json needs the both backend or a replay, which compare": self.json_file and not self.twinned,
             "emulator_set needs the port `emulated`": self.emulator_set and self.port != EMULATED,
             "fault needs the port `emulated`": self.fault and self.port != EMULATED,
             "amplitude and frequency need a test motion; a log plays as it is": shaped
             and self.motion not in MOTIONS,
+            "replay plays a log alone: leave out policy, motion, backend, control and role": self.replay
+            and (driven or (self.backend, self.control, self.role) != ("sim", "direct", "all")),
+            "controller needs the control ros2_control": self.controller and self.control == "direct",
+            "a controller runs in place of a policy or motion": self.controller and driven,
+            "fast cannot step ros2_control, which keeps its own time": self.fast and self.control != "direct",
+            "a role needs the network lan, to reach the other machine": self.role != "all"
+            and self.network != "lan",
+            "fast needs one machine": self.fast and self.role != "all",
             "a bag was named, but recording is off": self.bag and not self.record,
         }
         if found := [message for message, conflict in conflicts.items() if conflict]:

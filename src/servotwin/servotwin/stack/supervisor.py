@@ -12,9 +12,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from servotwin.stack.description import Process, describe
+from servotwin.stack.description import describe
 from servotwin.stack.options import RunOptions
-from servotwin_core.ros.environment import require_ros
+from servotwin.stack.process import Process
+from servotwin_core.ros.environment import network_environment, require_ros
 
 _PR_SET_PDEATHSIG = 1
 _STOP_S = 20.0
@@ -35,7 +36,7 @@ def run(options: RunOptions) -> Outcome:
         with _catching_signals() as signals:
             try:
                 for process in processes:
-                    children[process.name] = _start(process)
+                    children[process.name] = _start(process, network_environment(options.network))
                 while not signals and all(child.poll() is None for child in children.values()):
                     time.sleep(0.02)
             finally:
@@ -56,14 +57,14 @@ def _catching_signals() -> Iterator[list[int]]:
             signal.signal(number, handler)
 
 
-def _start(process: Process) -> subprocess.Popen[bytes]:
+def _start(process: Process, environment: dict[str, str]) -> subprocess.Popen[bytes]:
     # In its own session a child does not hear the terminal's Ctrl-C, so we choose the order of stopping.
     # With -P, a file such as policy_node.py in the user's folder cannot stand in for one of ours.
     return subprocess.Popen(
         [sys.executable, "-P", "-m", process.module, *process.arguments],
         stdin=subprocess.DEVNULL,
         stdout=None if process.reports else subprocess.DEVNULL,
-        env={"OPENBLAS_NUM_THREADS": "1", **os.environ},
+        env={"OPENBLAS_NUM_THREADS": "1", **os.environ, **environment},
         start_new_session=True,
         preexec_fn=_end_with_parent if sys.platform == "linux" else None,
     )

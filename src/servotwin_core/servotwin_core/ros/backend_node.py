@@ -125,6 +125,8 @@ class BackendNode:
                 if row.level == Level.ERROR and not any(row.message in fault for fault in self._faults):
                     self._faults.append(f"{row.name}: {row.message}")
             self._report_faults()
+            if self._info:
+                self._topics.run_info(self._info, self._faults, ended=True)
         finally:
             self.cleanup()
 

@@ -60,8 +60,8 @@ class BackendTopics:
     def diagnostics(self, time: float, rows: Iterable[Status]) -> None:
         self._diagnostics.publish(diagnostics(self._epoch + time, self._robot.name, rows))
 
-    def run_info(self, info: dict[str, Any], faults: Sequence[str]) -> None:
-        self._run_info.publish(String(data=json.dumps(info | {"faults": list(faults)})))
+    def run_info(self, info: dict[str, Any], faults: Sequence[str], ended: bool = False) -> None:
+        self._run_info.publish(String(data=json.dumps(info | {"faults": list(faults), "ended": ended})))
 
     def _publish_imu(self, stamp: float, sample: ImuSample) -> None:
         message = self._imu_message

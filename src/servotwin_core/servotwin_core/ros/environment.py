@@ -3,8 +3,15 @@
 import os
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Literal
 
 from servotwin_core.errors import InputError
+
+Network = Literal["loopback", "lan"]
+
+_NETWORK = "SERVOTWIN_NETWORK"
+_PROFILES = ("FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE")
+_LOOPBACK, _LAN = (Path(__file__).with_name(name) for name in ("loopback.xml", "lan.xml"))
 
 
 def has_ros() -> bool:
@@ -28,16 +35,27 @@ def require_ros() -> None:
         )
 
 
+def network_environment(network: Network | None = None) -> dict[str, str]:
+    """Variables for a process on this network: by default the one that SERVOTWIN_NETWORK names."""
+    if (network or os.environ.get(_NETWORK)) != "lan":
+        return {**loopback_environment(), _NETWORK: "loopback"}
+    own = [file for name in _PROFILES if (file := os.environ.get(name)) and Path(file).name != _LOOPBACK.name]
+    return {
+        "ROS_AUTOMATIC_DISCOVERY_RANGE": "SUBNET",
+        "ROS_LOCALHOST_ONLY": "",
+        **dict.fromkeys(_PROFILES, own[0] if own else str(_LAN)),
+        _NETWORK: "lan",
+    }
+
+
 def loopback_environment() -> dict[str, str]:
     """Variables with which DDS stays on this machine."""
     if "fastrtps" not in (os.environ.get("RMW_IMPLEMENTATION") or "fastrtps"):
         return {"ROS_AUTOMATIC_DISCOVERY_RANGE": "LOCALHOST"}
     # LOCALHOST would send nothing away, but still listen on every interface.
-    profile = str(Path(__file__).with_name("loopback.xml"))
     return {
         "ROS_AUTOMATIC_DISCOVERY_RANGE": "SYSTEM_DEFAULT",
         "ROS_LOCALHOST_ONLY": "",
         "ROS_DISCOVERY_SERVER": "",
-        "FASTRTPS_DEFAULT_PROFILES_FILE": profile,
-        "FASTDDS_DEFAULT_PROFILES_FILE": profile,
+        **dict.fromkeys(_PROFILES, str(_LOOPBACK)),
     }

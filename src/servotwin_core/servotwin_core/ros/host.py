@@ -22,7 +22,7 @@ from rclpy.signals import SignalHandlerOptions
 
 from servotwin_core.errors import ServotwinError
 from servotwin_core.ros import qos
-from servotwin_core.ros.environment import loopback_environment, require_ros
+from servotwin_core.ros.environment import network_environment, require_ros
 from servotwin_core.schema import Section, validate
 
 Settings = TypeVar("Settings", bound=Section)
@@ -165,7 +165,7 @@ def run_node(name: str, body: Callable[[Host], None], node_type: Any = Node) -> 
     """Run `body` in a node called `name`, and return the process's exit status."""
     try:
         require_ros()
-        os.environ.update(loopback_environment())
+        os.environ.update(network_environment())
         rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
         host = Host(node_type(name))
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):

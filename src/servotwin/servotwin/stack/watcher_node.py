@@ -1,0 +1,45 @@
+"""On the laptop of a run on two machines: ends when the robot's side says that the run has ended."""
+
+import json
+import sys
+from typing import Any
+
+from std_msgs.msg import String
+
+from servotwin_core import topics
+from servotwin_core.errors import ServotwinError
+from servotwin_core.robot import Robot
+from servotwin_core.ros import qos
+from servotwin_core.ros.host import Host, run_node
+from servotwin_core.settings import RobotSettings
+
+
+def _check(info: dict[str, Any], robot: Robot) -> None:
+    theirs = tuple(info["robot"]["joints"])
+    if theirs != robot.names:
+        raise ServotwinError(
+            f"the robot runs with the joints {', '.join(theirs)}, but {robot.source} has "
+            f"{', '.join(robot.names)}; give both machines the same robot file"
+        )
+    if info["ended"] and info["faults"]:
+        raise ServotwinError("the robot's side ended with a fault: " + "; ".join(info["faults"]))
+
+
+def _run(host: Host) -> None:
+    robot = host.settings(RobotSettings).load()
+
+    def on_info(message: Any) -> None:
+        _check(info := json.loads(message.data), robot)
+        if info["ended"]:
+            host.stop()
+
+    host.node.create_subscription(String, topics.RUN_INFO, on_info, qos.LATCHED)
+    host.spin()
+
+
+def main() -> int:
+    return run_node("watcher", _run)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
