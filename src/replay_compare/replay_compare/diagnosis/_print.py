@@ -49,7 +49,7 @@ def _print_transfer(transfer: Transfer, console: Console) -> None:
     table = _table("policy's score", "sim", "real")
     for name, term in transfer.terms.items():
         table.add_row(name, f"{term.sim:.3f}", f"{term.real:.3f}")
-    table.add_row("mean", f"{transfer.sim_score:.3f}", f"{transfer.real_score:.3f}", style="bold")
+    table.add_row("weighted mean", f"{transfer.sim_score:.3f}", f"{transfer.real_score:.3f}", style="bold")
     console.print("", table, sep="")
     if transfer.unexplained is None:
         console.print(f"The transfer gap, {transfer.gap:z.3f}, is within the noise of {transfer.noise:.3f}.")

@@ -21,7 +21,7 @@ _LEAST_TRAVEL_RAD = 16 * TICK_RAD
 
 
 class Replays:
-    """With the base held. Arrays have a row for each sample used, and a column for each joint of the robot."""
+    """With the base held. Arrays have a row for each sample used, and a column for each robot joint."""
 
     def __init__(self, log: Log, twin: Twin, spans: Sequence[slice] | None = None) -> None:
         staged = stage(log, twin.robot.with_base("fixed"), twin.params)

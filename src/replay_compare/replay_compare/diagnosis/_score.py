@@ -17,7 +17,10 @@ _TILT = 0.3
 _SWAY_RAD_S = 2.0
 _TURN_RAD_S = 0.5
 _LEAST_SPEED_M_S = 0.1
-"""For speed it is the size of the command, and at least this."""
+"""For speed it is half of the command, and at least this."""
+
+WEIGHTS = {"speed": 4.0, "turn": 2.0, "upright": 1.0, "tracking": 1.0, "sway": 0.5, "smoothness": 0.5}
+"""The task outweighs the style, or a robot that stands still would beat one that walks."""
 
 _STRIDE_S = 1.0
 _FALLEN_UP_Z = 0.5
@@ -53,7 +56,7 @@ class Scorer:
                 terms["upright"] = _near(trunk[:, 2, :2] / _TILT)
                 alive &= ~np.logical_or.accumulate(trunk[:, 2, 2] < _FALLEN_UP_Z)
                 if (velocity := self._odometry(positions, trunk)) is not None:
-                    asked = np.maximum(np.linalg.norm(twist[:, :2], axis=1, keepdims=True), _LEAST_SPEED_M_S)
+                    asked = np.maximum(np.hypot(twist[:, :1], twist[:, 1:2]) / 2, _LEAST_SPEED_M_S)
                     terms["speed"] = _near(self._over_a_stride(velocity - twist[:, :2]) / asked)
         return {name: float(np.nanmean(np.where(alive, each, 0))) for name, each in terms.items()}
 

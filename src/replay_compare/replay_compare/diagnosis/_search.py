@@ -132,7 +132,7 @@ def _best_subsets(
     setting: Floats, residual: Floats, effects: Floats, free: Bools, bounds: tuple[Floats, Floats], count: int
 ) -> Iterator[tuple[float, Floats]]:
     """A free knob is set, or put back. A limit is neither switched on nor off."""
-    subsets = _SUBSETS[(_SUBSETS == np.isfinite(setting))[:, LIMITS | ~free].all(axis=1)]
+    subsets = _SUBSETS[(np.isfinite(setting) == _SUBSETS)[:, LIMITS | ~free].all(axis=1)]
     now = np.nan_to_num(setting)
     gram, pull = effects @ effects.T, effects @ residual
     forced, solved = np.where(subsets, 0, -now), subsets & free

@@ -10,10 +10,13 @@ from replay_compare.diagnosis._shapley import shapley
 from replay_compare.diagnosis._twin import Twin
 from replay_compare.diagnosis._wording import advice, changes, size_of
 from replay_compare.diagnosis.finding import Finding
-from servotwin_core.units import Floats
+from servotwin_core.units import Bools, Floats
 
 _ALIKE = 0.25
-"""Sizes within this share of their median are one finding, if every joint that moved has the cause."""
+"""Sizes within this share of their median are alike. One that is twice as far off stays its own finding."""
+_MOST = 0.75
+_NEARLY_ALL = 0.9
+"""A cause is common if nearly all joints that moved have it, and most of their sizes are alike."""
 _LEAST_SHARE = 0.01
 """Of the gap that the set-up leaves. A smaller finding is left to the unexplained rest."""
 _EXACT_CAUSES = 5
@@ -36,7 +39,7 @@ def split(replays: Replays, start: Twin, found: Twin, whole: float) -> list[Find
     if late := found.robot.simulation.imu_delay - start.robot.simulation.imu_delay:
         sentence = (
             f"The IMU's readings are {1e3 * late:.0f} ms older than simulated, by the encoders: open its "
-            f"filter, or set simulation.imu_delay to {found.robot.simulation.imu_delay:.3f} in the robot file."
+            f"filter, or set simulation.imu_delay to {found.robot.simulation.imu_delay:.3f}."
         )
         kept.append(Finding(None, "imu_delay", late, "s", 0.0, sentence))
     return sorted(kept, key=lambda each: -(each.share or 0))
@@ -74,11 +77,17 @@ def _findings(replays: Replays, start: Twin, found: Twin, cause: str, removed: F
             joint, cause, size, unit, float(share), advice(cause, size, unit, joint, settings[owners[index]])
         )
 
-    if replays.moved.sum() > 1 and have[replays.moved].all() and len({unit for _, unit in sizes}) == 1:
-        amounts = np.array([size or 0.0 for size, _ in sizes])
-        amounts = np.log(amounts) if sizes[0][1] == "ratio" else amounts
-        middle = int(np.argsort(amounts)[len(amounts) // 2])
-        if (np.abs(amounts - amounts[middle]) <= _ALIKE * abs(amounts[middle])).all():
-            return [finding(middle, None, removed.sum())]
     shares = _with_spill(removed[have], removed.sum())
-    return [finding(index, name, shares[index]) for index, name in enumerate(owners)]
+    middle, common = _common(sizes) if have[replays.moved].mean() >= _NEARLY_ALL else (0, have[have] & False)
+    apart = [finding(index, owners[index], shares[index]) for index in np.flatnonzero(~common).tolist()]
+    return [finding(middle, None, shares[common].sum()), *apart] if common.any() else apart
+
+
+def _common(sizes: list[tuple[float | None, str]]) -> tuple[int, Bools]:
+    """The median of `sizes`, and those that it stands for: none, unless most are alike."""
+    amounts = np.array([size or 0.0 for size, _ in sizes])
+    amounts = np.log(amounts) if sizes[0][1] == "ratio" else amounts
+    middle = int(np.argsort(amounts)[len(amounts) // 2])
+    off = np.abs(amounts - amounts[middle]) / max(abs(amounts[middle]), 1e-12)
+    alike = len(sizes) > 1 and len({unit for _, unit in sizes}) == 1 and (off <= _ALIKE).mean() >= _MOST
+    return middle, (off <= 2 * _ALIKE) & alike

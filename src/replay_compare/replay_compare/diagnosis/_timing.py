@@ -4,18 +4,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from replay_compare.diagnosis._excerpt import held_at
 from replay_compare.diagnosis._replays import Replays
 from replay_compare.diagnosis._twin import Twin
 from replay_compare.metrics.delay import Unsupported, find_delay
-from replay_compare.metrics.resampling import Track, grid
+from replay_compare.metrics.resampling import Track
 from servotwin_core.log import Log, Series
 
 _GYRO = slice(4, 7)
 _TURNING_RAD_S = 0.1
 """RMS. Well above a gyro's noise, and the shaking of a stand."""
 _LEAST_DELAY_S = 0.004
-_GRID_POINTS = 2**18
 
 
 def lag(log: Log, column: int) -> float | None:
@@ -23,8 +21,13 @@ def lag(log: Log, column: int) -> float | None:
     real = Track.of(log.positions, column)
     if len(real) < 10:
         return None
-    time = grid(real.time[0], real.time[-1], real.period / 7.3, _GRID_POINTS)  # Out of step with the targets.
-    sent = Track.of(Series(time, held_at(Series(log.targets.time, log.targets.values[:, [column]]), time)), 0)
+    # Each target counts for as long as it held: their mean over a period has no steps to mislead the search.
+    own = Track.of(log.targets, column)
+    knots = np.append(own.time, max(own.time[-1], real.time[-1]) + real.period)
+    area = np.append(0, np.cumsum(own.values * np.diff(knots)))
+    time = real.time[real.time >= own.time[0] + real.period / 2]
+    before, after = (np.interp(time + way * real.period / 2, knots, area) for way in (-1, 1))
+    sent = Track(time, (after - before) / real.period)
     try:
         return find_delay(sent, real).seconds if len(sent) > 10 else None
     except Unsupported:

@@ -10,7 +10,7 @@ from replay_compare._plants import Plants
 from replay_compare.closed_loop import Tick, as_log, drive
 from replay_compare.diagnosis._excerpt import held_at
 from replay_compare.diagnosis._replays import Replays
-from replay_compare.diagnosis._score import Scorer
+from replay_compare.diagnosis._score import WEIGHTS, Scorer
 from replay_compare.diagnosis._shapley import Coalition, shapley
 from replay_compare.diagnosis._twin import Twin
 from replay_compare.diagnosis.result import Term, Transfer
@@ -58,17 +58,19 @@ class Trial:
 
     def transfer(self, found: Twin) -> Transfer:
         runs: dict[Coalition, Floats] = {}
+        weights = np.array([WEIGHTS[name] for name in self._real])
+        weights /= weights.sum()
 
         def scores(sets: list[Coalition]) -> Floats:
             runs.update(
                 {each: self._runs(self._nominal.taking(found, each)) for each in sets if each not in runs}
             )
-            return np.array([[runs[each].mean()] for each in sets])
+            return np.array([[(runs[each] @ weights).mean()] for each in sets])
 
         causes, none = self._nominal.causes(found), frozenset[str]()
         sim, modelled = scores([none, frozenset(causes)])[:, 0].tolist()
-        real = float(np.mean(list(self._real.values())))
-        noise = max(_LEAST_GAP, float(np.ptp(runs[none].mean(axis=1))))
+        real = float(weights @ list(self._real.values()))
+        noise = max(_LEAST_GAP, float(np.ptp(runs[none] @ weights)))
         effects = shapley(causes, scores, depth=1) if abs(sim - real) > noise else {}
         shares = {cause: float(effect[0]) / (real - sim) for cause, effect in effects.items()}
         if not causes and abs(sim - real) > noise:

@@ -19,7 +19,7 @@ _TYPICAL_LOAD = 0.1
 _SENTENCES = {
     "delay": "Targets take effect {milli:.0f} ms {later} than simulated: check the bus and the control loop",
     "sensor_delay": "Readings are {milli:.0f} ms older than simulated, by the IMU: read the bus more often",
-    "gain": "The servo is {size:.2f} times as stiff as simulated: check its P gain and the supply with `doctor`",
+    "gain": "It is {size:.2f} times as stiff as simulated: check its P gain and supply with `doctor`",
     "friction": "There is {amount:.3f} N m {more} friction than simulated: check the gears and cables",
     "inertia": "There is {amount:.2g} kg m^2 {more} inertia than simulated: check the masses in the MJCF",
     "dead_band": "The servo ignores {milli:.1f} mrad {more} error than simulated: check its dead band",
