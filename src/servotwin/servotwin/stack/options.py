@@ -35,7 +35,7 @@ class RunOptions(Section):
     script: _Path | None = None
     """In place of that, a CSV or YAML file of timed velocities."""
     replay: _Path | None = None
-    """In place of a policy or motion: a log whose targets the simulator follows beside the recorded motion."""
+    """In place of a policy: a log whose targets the simulator follows, beside the recorded motion."""
     control: Literal["direct", "ros2_control"] = "direct"
     """ros2_control puts controller_manager between the policy and the backend, through a topic bridge."""
     controller: _Path | None = None
