@@ -22,7 +22,8 @@ def hung_quadruped(folder, legs=4):
     """Legs of three STS3215 each, with a weight at the foot."""
     bodies = "".join(_LEG.format(leg=f"leg{n}", x=0.3 * (n // 2), y=0.2 * (n % 2)) for n in range(legs))
     (folder / "legs.xml").write_text(
-        f'<mujoco><default><geom contype="0" conaffinity="0"/></default><worldbody>{bodies}</worldbody></mujoco>'
+        f'<mujoco><default><geom contype="0" conaffinity="0"/></default>'
+        f"<worldbody>{bodies}</worldbody></mujoco>"
     )
     names = [f"leg{n}_{part}" for n in range(legs) for part in ("roll", "hip", "knee")]
     joints = "".join(f"  {name}: {{id: {index + 1}}}\n" for index, name in enumerate(names))

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from threading import Event
 from typing import Any
 
+import numpy as np
+
 from replay_compare.fit import _contact, _registers
 from replay_compare.fit._problem import Subject, Values
 from replay_compare.fit._selection import sketch
@@ -40,7 +42,8 @@ def look(
 
     found = given = Circumstances(table)
     for _ in range(2 if seek_table or seek_limits else 0):
-        by_table, by_limit = map(sum, zip(*each(losses, found.applied_to(subjects)), strict=True))
+        by_joint = each(losses, found.applied_to(subjects))
+        by_table, by_limit = (np.sum(part, axis=0) for part in zip(*by_joint, strict=True))
         found = Circumstances(
             _contact.best_table(tables, by_table) if seek_table else table,
             _registers.odd_logs(by_limit) if seek_limits else {},

@@ -9,7 +9,7 @@ import numpy as np
 from mujoco_sim_node.params import Params, ServoParams
 from mujoco_sim_node.plant import Plant
 from mujoco_sim_node.table import lowest_point
-from replay_compare.fit._problem import Subject, Values, block_losses
+from replay_compare.fit._problem import Problem, Subject, Values, block_losses
 from replay_compare.fit.parameters import TABLE
 from replay_compare.fit.surrogate import Loads
 from servotwin_core.errors import InputError
@@ -79,10 +79,14 @@ def best_table(tables: Sequence[Values], losses: Floats) -> Values | None:
     return tables[best] if losses[best] < (1 - _CLEAR) * losses[0] else None
 
 
-def is_needless(subjects: Sequence[Subject], fitted: Params) -> bool:
-    """Whether the finished fit is as good without its table, which then only made up for the first look."""
-    tables = [{"table_height": -math.inf}, {}]
-    without, with_it = np.sum([losses_by_table(s, dict(fitted[s.name]), tables) for s in subjects], axis=0)
+def is_needless(problem: Problem) -> bool:
+    """Whether a finished fit is as good without its table, which then only made up for the first look."""
+    lowered = np.where(
+        [each.name == "table_height" for each in problem.variables], problem.lower, problem.point
+    )
+    without, with_it = problem.losses(np.array([lowered, problem.point]))[:, :, problem.training].sum(
+        axis=(0, 2)
+    )
     return bool(with_it > (1 - _CLEAR) * without)
 
 

@@ -124,10 +124,11 @@ class _Work:
     def fit(self, rules: dict[str, Rules], validate: Sequence[Log]) -> Fit:
         names, everything = self._robot.names, [*self._logs, *validate]
         stages = self._stage(everything, self._start)
-        self._warnings += [warning for each in (*everything, *stages) for warning in each.warnings]
+        for log, staged in zip(everything, stages, strict=True):
+            self._warnings += log.warnings + staged.warnings
         subjects = self._subjects(stages[: len(self._logs)], rules)
         refined = self._identify(subjects := self._look(subjects))
-        if self._seek_table and subjects[0].has_table and _contact.is_needless(subjects, refined.params):
+        if self._seek_table and refined.needless_table:
             subjects = [replace(each, start=self._start[each.name]) for each in subjects]
             refined = self._identify(subjects)
         params = self._for_plant(refined.params)
@@ -185,7 +186,8 @@ class _Work:
             self._brief(subjects, _blocks.SEARCH_STEP_S),
             partial(self._each, "Looking the logs over"),
         )
-        found = look(brief, len(self._logs), self._table, self._seek_table, each, self.stop)
+        comparable = 0 if self._logs[0].pendulum else len(self._logs)  # BAM's recorder sets no such limit.
+        found = look(brief, comparable, self._table, self._seek_table, each, self.stop)
         for log, limit in found.odd_logs.items():
             self._warnings.append(_registers.describe(self._logs[log].source, limit))
         return found.applied_to(subjects)

@@ -19,7 +19,7 @@ def estimates(problem: Problem, slopes: Slopes, fitted: Bools) -> dict[str, dict
     point = problem.point
     half = np.zeros(len(point))
     half[fitted] = _half_widths(problem, slopes, fitted)
-    for index in np.flatnonzero(~fitted):
+    for index in np.flatnonzero(~fitted).tolist():
         joined = _neighbours(problem, index) & fitted
         joined[index] = True
         half[index] = _half_widths(problem, slopes, joined)[joined[:index].sum()]
@@ -52,11 +52,11 @@ def _neighbours(problem: Problem, index: int) -> Bools:
 def _half_widths(problem: Problem, slopes: Slopes, chosen: Bools) -> Floats:
     gradient = slopes.gradient[problem.training][:, chosen]
     curvature = slopes.curvature[problem.training][:, chosen][:, :, chosen]
-    whole = curvature.sum(axis=0) + problem.prior * np.eye(chosen.sum())
+    whole = curvature.sum(axis=0) + problem.prior[chosen] * np.eye(chosen.sum())
     shifts = np.linalg.solve(whole - curvature, (gradient - gradient.mean(axis=0))[:, :, None])[:, :, 0]
     squares = shifts**2
     # What the logs leave open is as uncertain as the prior says.
-    left_open = np.sum((problem.prior * np.linalg.inv(whole)) ** 2, axis=1)
+    left_open = np.sum((problem.prior[chosen] * np.linalg.inv(whole)) ** 2, axis=1)
     # Satterthwaite's degrees of freedom, for a parameter that only a few blocks speak of.
     freedom = 3 * squares.sum(axis=0) ** 2 / np.maximum((squares**2).sum(axis=0), 1e-300) - 2
     factor = stdtrit(np.clip(freedom, 2, len(shifts) - 1), _QUANTILE)

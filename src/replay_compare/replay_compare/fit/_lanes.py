@@ -5,7 +5,7 @@ loop calls no library function: hence the series here.
 """
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,7 @@ LANES = 32
 VECTOR = 8
 """Floats in the widest register. A multiple of this many lanes is quickest."""
 
-inlined = njit(error_model="numpy", forceinline=True, fastmath={"contract"})
+inlined: Callable[[Any], Any] = njit(error_model="numpy", forceinline=True, fastmath={"contract"})
 
 _BYTES = 8
 _MANTISSA_BITS = 52

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import mujoco
 import numpy as np
+from numpy.typing import NDArray
 from scipy.interpolate import CubicSpline
 from scipy.ndimage import median_filter
 
@@ -117,7 +118,7 @@ def _inverse_dynamics(model: mujoco.MjModel, qpos: Floats, qvel: Floats, qacc: F
     return results
 
 
-def _carried_by(model: mujoco.MjModel, dofs: Floats) -> Bools:
+def _carried_by(model: mujoco.MjModel, dofs: NDArray[np.int32]) -> Bools:
     """Whether the row's joint is the column's, or further along the same limb."""
     carried = np.eye(model.nv, dtype=bool)
     for dof, parent in enumerate(model.dof_parentid):

@@ -92,7 +92,8 @@ class Problem:
         self.point = self._locate(values)
         self.centre = self._locate({name: dict(subject.start) for name, subject in by_name.items()})
         self.lower, self.upper = np.array([axis.ends for axis in self.axes]).reshape(-1, 2).T
-        self.prior = _PRIOR_S / max(subject.data.seconds for subject in subjects)
+        weight = _PRIOR_S / max(subject.data.seconds for subject in subjects)
+        self.prior = np.array([max(weight, PARAMETERS[each.name].least_prior) for each in variables])
         self.training = ~subjects[0].data.held_out
 
     def values(self, point: Floats) -> dict[str, Values]:
@@ -123,7 +124,7 @@ class Problem:
 
     def objective(self, points: Floats, losses: Floats) -> Floats:
         fit = np.log(losses[:, :, self.training].sum(axis=2)).sum(axis=0)
-        return np.asarray(fit + self.prior / 2 * np.sum((points - self.centre) ** 2, axis=1))
+        return np.asarray(fit + np.sum(self.prior / 2 * (points - self.centre) ** 2, axis=1))
 
     def slopes(self, point: Floats, step: float) -> Slopes:
         """By finite differences of `step`, which are turned round at a bound."""

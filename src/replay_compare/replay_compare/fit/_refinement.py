@@ -7,7 +7,7 @@ from threading import Event
 import numpy as np
 
 from mujoco_sim_node.params import Params, ServoParams
-from replay_compare.fit import _intervals
+from replay_compare.fit import _contact, _intervals
 from replay_compare.fit._descent import DIFFERENCE, descend
 from replay_compare.fit._problem import Map, Problem, Subject, Values, Variable
 from replay_compare.fit._registers import with_own_limits
@@ -32,6 +32,7 @@ class Refined:
     estimates: dict[str, dict[str, Estimate]]
     exact: list[Subject] | None
     """If the surrogate's own error mattered: the subjects without it, each for a fit on its own."""
+    needless_table: bool
 
 
 def refine(
@@ -71,7 +72,7 @@ def refine(
     problem = Problem(aims, values, variables + others, each)
     fitted = np.arange(len(problem.point)) < len(variables)
     estimates = _intervals.estimates(problem, problem.slopes(problem.point, DIFFERENCE), fitted)
-    return Refined(_params(values), estimates, exact)
+    return Refined(_params(values), estimates, exact, subjects[0].has_table and _contact.is_needless(problem))
 
 
 def _alone(subject: Subject, problem: Problem) -> Subject:

@@ -136,7 +136,7 @@ def _move(
     table: Floats, lanes: int, run: Record, a: Record, b: Record, now: float, step: float, play: bool
 ) -> None:
     """One step, which starts between the samples `a` and `b`."""
-    part = (now - a.time) / (b.time - a.time)
+    part: float = (now - a.time) / (b.time - a.time)
     measured = a.angle + part * (b.angle - a.angle)
     inertia = a.inertia + part * (b.inertia - a.inertia)
     gravity = a.gravity + part * (b.gravity - a.gravity)

@@ -18,7 +18,6 @@ _TOLERANCE = 0.004
 _MOST_STEPS = 15
 _MOST_STARTS = 16
 _LAGS = ("delay", "armature", "friction_viscous", "error_gain_ratio")
-_SINK = False
 _LEAST_GAIN = 0.01
 """A richer model must lower the error on unseen data by this share, and by `_ERRORS` standard errors."""
 _ERRORS = 1.0
@@ -66,22 +65,6 @@ def select(subject: Subject, stop: Event) -> Candidate:
     best = search.grow(best, groups)
     if rules.model == "auto":
         best = search.choose_friction(best)
-    if _SINK:
-        more = {
-            "error_gain_ratio",
-            "R",
-            "kt",
-            "derivative_gain",
-            "derivative_filter",
-            "dead_band",
-            *FRICTION["m5"],
-        }
-        rich = search.fit(
-            best.names - {"load_friction_base", "load_friction_stribeck"} | more,
-            search.with_friction(best.values, "m5"),
-            more - best.names,
-        )
-        return rich
     best = search.prune(search.grow(best, groups), groups)
     return search.simplify_friction(best) if rules.model == "auto" else best
 
