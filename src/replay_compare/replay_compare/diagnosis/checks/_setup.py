@@ -19,6 +19,7 @@ class Setup:
     log: Log
     robot: Robot
     findings: tuple[Finding, ...] = ()
+    warnings: tuple[str, ...] = ()
 
     @property
     def columns(self) -> dict[str, int]:

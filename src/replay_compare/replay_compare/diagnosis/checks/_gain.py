@@ -1,0 +1,32 @@
+"""A P gain that only the motion shows to differ from the robot file's."""
+
+import numpy as np
+
+from replay_compare.diagnosis.checks._balance import SOFTNESS
+from replay_compare.diagnosis.checks._evidence import Evidence
+from replay_compare.diagnosis.checks._setup import Setup
+
+_NEAR = 1.3
+"""A stiffness within this factor of the robot file's is the servo's own spread."""
+_FAR = 1.55
+_SUPPORT = 13.0
+"""Cost that a gain must save over every one that is near."""
+_MOST_SCATTER = 0.1
+"""Of the drive. Where the balance fits worse than this, its stiffness means little."""
+
+
+def check_gain(evidence: Evidence) -> Setup:
+    setup, near = evidence.setup, np.abs(np.log(SOFTNESS)) < np.log(_NEAR)
+    for index, solution in evidence.solutions.items():
+        balance, cost = evidence.settled[index], solution.by_softness
+        drive = np.abs(balance.drive[:, solution.delay - balance.delays.start]).mean()
+        far = not 1 / _FAR < solution.softness < _FAR
+        if far and cost[near].min() - cost.min() > _SUPPORT and solution.scatter < _MOST_SCATTER * drive:
+            name, ratio = setup.robot.names[index], 1 / solution.softness
+            given = setup.p_gain(name)
+            advice = (
+                f"{name} is {ratio:.2f} times as stiff as P {given:g} makes it: check the servo's P and "
+                f"voltage with `servotwin doctor`, or set `gains.p` to about {given * ratio:.0f}."
+            )
+            setup = setup.with_gain(name, "p", given * ratio).found(name, "gain", ratio, "ratio", advice)
+    return setup
