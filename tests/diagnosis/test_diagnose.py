@@ -126,6 +126,11 @@ def test_log_in_degrees_leads_to_that_finding(tmp_path):
     assert "degrees" in first["advice"]
 
 
+def test_parameters_with_a_table_can_be_the_baseline():
+    table = {"wrist_roll.table_height": 0.0}
+    assert diagnose(simulated(table), ARM, load_params(ARM, None, table)).negligible
+
+
 def reach(faults):
     return simulate(ARM, OnnxPolicy(REACH, ARM), Plant(ARM, load_params(ARM, None, faults)), 4, "reach")
 

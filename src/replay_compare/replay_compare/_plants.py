@@ -1,5 +1,7 @@
 """Many plants of one robot, from an MJCF that is read once."""
 
+import math
+
 import mujoco
 
 from mujoco_sim_node.params import Params
@@ -26,4 +28,5 @@ class Plants:
 
     def build(self, robot: Robot, params: Params, seed: int = 0) -> Plant:
         """`robot` may differ from the first in anything but its MJCF and its joints' names."""
-        return Plant(robot, params, seed=seed, spec=self._spec.copy())
+        on_table = any(math.isfinite(servo.table_height) for servo in params.values())  # Met by drawn shapes.
+        return Plant(robot, params, seed=seed, spec=None if on_table else self._spec.copy())

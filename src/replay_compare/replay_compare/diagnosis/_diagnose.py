@@ -1,5 +1,6 @@
 """Check the set-up, find what else differs from the simulator, and give each cause its share of the gap."""
 
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from replay_compare.diagnosis._twin import Twin
 from replay_compare.diagnosis.checks import check_setup
 from replay_compare.diagnosis.finding import Finding
 from replay_compare.diagnosis.result import Diagnosis, JointGap
+from replay_compare.fit import fit
 from replay_compare.formats._cleaning import require_radians
 from servotwin_core.errors import InputError, ServotwinError
 from servotwin_core.log import Log
@@ -23,6 +25,8 @@ from servotwin_core.units import TICK_RAD
 
 _PUSHED_RAD = 0.02
 """An error this large, which no servo parameter halves, comes from outside the servo."""
+_WORTH_A_FIT_RAD = 3 * TICK_RAD
+_CLEARLY_CLOSER = 0.7
 
 
 def diagnose(
@@ -70,7 +74,7 @@ def _open_loop(log: Log, given: Twin, even_walking: bool) -> tuple[Diagnosis, Tw
     whole = max(float(before.sum()), 1e-12)
 
     moving = base_moved(replays, start)
-    found = start if moving and not even_walking else with_sensor_delays(replays, search(replays, start))
+    found = start if moving and not even_walking else _explained(checked.log, replays, start)
     left = replays.errors([found])[0]
     names, measured = given.robot.names, np.flatnonzero(replays.counts)
     joints = {
@@ -95,7 +99,7 @@ def _open_loop(log: Log, given: Twin, even_walking: bool) -> tuple[Diagnosis, Tw
     elif pushed := [names[each] for each in np.flatnonzero(left > np.maximum(_PUSHED_RAD, mended / 2))]:
         warnings.append(
             f"{log.source}: no servo parameter explains {', '.join(pushed)}. If the robot stood, held or "
-            "touched something, record it hanging free; otherwise try `servotwin fit`, and check the MJCF"
+            "touched something, record it hanging free; otherwise check the MJCF"
         )
     if not replays.moved.any():
         warnings.append(f"{log.source}: no joint moved, so it says little about the servos")
@@ -108,11 +112,23 @@ def _open_loop(log: Log, given: Twin, even_walking: bool) -> tuple[Diagnosis, Tw
         negligible=not findings and gap < TICK_RAD,
         joints=joints,
         undecided=checked.undecided,
-        hanging_free=not moving,
+        hanging_free=not moving and all(each.cause != "contact" for each in findings),
         seconds_used=float(sum(np.ptp(piece.time) for piece in replays.pieces)),
         warnings=tuple(dict.fromkeys(warnings)),
     )
     return diagnosis, found
+
+
+def _explained(log: Log, replays: Replays, start: Twin) -> Twin:
+    """The fewest changes that explain the log. Where no few do, a whole fit, if it is clearly closer."""
+    found = search(replays, start)
+    left = replays.errors([found])[0, replays.counts > 0].mean()
+    if left > _WORTH_A_FIT_RAD:
+        with suppress(InputError):  # A log too poor to fit keeps what the search found.
+            fitted = Twin(start.robot, fit([log], start.robot.with_base("fixed"), start=start.params).params)
+            if replays.errors([fitted])[0, replays.counts > 0].mean() < _CLEARLY_CLOSER * left:
+                found = fitted
+    return with_sensor_delays(replays, found)
 
 
 def _dead_time(twin: Twin, joint: str) -> float:

@@ -34,9 +34,6 @@ def print_diagnosis(diagnosis: Diagnosis, console: Console) -> None:
         table.add_row(plain(name), *("-" if each is None else f"{1e3 * each:z.1f}" for each in figures))
     console.print("", table, sep="")
     console.print(Text("Lag beyond the dead time comes from friction, inertia and low gain.", "dim"))
-    if diagnosis.undecided:
-        names = ", ".join(diagnosis.undecided)
-        console.print(plain(f"This log cannot tell the sign or zero of {names}: run `servotwin calibrate`."))
     if diagnosis.transfer:
         _print_transfer(diagnosis.transfer, console)
     for warning in dict.fromkeys(

@@ -19,6 +19,8 @@ _NEARLY_ALL = 0.9
 """A cause is common if nearly all joints that moved have it, and most of their sizes are alike."""
 _LEAST_SHARE = 0.01
 """Of the gap that the set-up leaves. A smaller finding is left to the unexplained rest."""
+_HIDDEN = 5
+"""One that adds error, by ceasing to hide another, must be this many times larger."""
 _EXACT_CAUSES = 5
 
 
@@ -35,7 +37,7 @@ def split(replays: Replays, start: Twin, found: Twin, whole: float) -> list[Find
     for cause, effect in shapley(causes, errors, depth=2 if len(causes) <= _EXACT_CAUSES else 1).items():
         findings += _findings(replays, start, found, cause, -effect / whole)
     least = _LEAST_SHARE * at_start.sum() / whole
-    kept = [each for each in findings if abs(each.share or 0) >= least]
+    kept = [each for each in findings if not -_HIDDEN * least < (each.share or 0) < least]
     if late := found.robot.simulation.imu_delay - start.robot.simulation.imu_delay:
         sentence = (
             f"The IMU's readings are {1e3 * late:.0f} ms older than simulated, by the encoders: open its "

@@ -10,7 +10,8 @@ from servotwin_core.robot import Robot
 _NAMED = {
     "delay": ("delay",),
     "sensor_delay": ("sensor_delay", "velocity_delay"),
-    "gain": ("error_gain", "error_gain_ratio", "integral_gain", "derivative_gain", "derivative_filter"),
+    "gain": ("error_gain", "error_gain_ratio", "integral_gain"),
+    "damping": ("derivative_gain", "derivative_filter"),
     "motor": ("kt", "R", "resistance_rise"),
     "inertia": ("armature",),
     "friction": (

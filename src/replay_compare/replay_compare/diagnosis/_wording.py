@@ -28,7 +28,7 @@ _SENTENCES = {
     "rate_limit": "The servo is held to {size:.3g} {unit}: look for a limit in its registers with `doctor`",
     "torque_limit": "The drive is held to {size:.2f} {unit}: look for a torque limit with `doctor`",
     "motor": "The motor gives {size:.2f} times the simulated torque: check the supply and the servo's model",
-    "contact": "The link rests on a surface at a height of {size:.3f} m: record clear of it",
+    "contact": "It did not hang free, but met a surface at z = {size:.3f} m: record clear of it",
     "other": "The encoder differs from the simulated one: check it with `doctor`",
 }
 

@@ -67,7 +67,7 @@ class Diagnosis:
     undecided: tuple[str, ...]
     """The joints whose sign or zero this log cannot tell."""
     hanging_free: bool
-    """False if the log shows that the base moved."""
+    """False if the log shows that the base moved, or that a link met a surface."""
     seconds_used: float
     warnings: tuple[str, ...]
     transfer: Transfer | None = None
