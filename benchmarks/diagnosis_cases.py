@@ -5,8 +5,10 @@
 tests/diagnosis/faulty_logs.py makes the cases, and says which faults count as observable. The thresholds were
 chosen on seeds below 1000 and on the real logs, so only the faults in those are new.
 
-`diagnose` lists the findings of `check_setup` first and in their order, and what it fits is never a set-up
-mistake, so by default the fit is skipped. `--fit` goes through `diagnose`. Exit status 1 if a target is missed.
+`diagnose` lists the findings of `check_setup` first, and what it fits is never a set-up mistake. So its fit
+can only change the first finding by ranking several mistakes, and is skipped where there is just one, or
+none, which counts as a miss. `--fit` sends every case through `diagnose`. Exit status 1 if a target is
+missed.
 """
 
 import argparse
@@ -34,7 +36,9 @@ def recorded_case(robot, index):
 
 def judge(make, fit):
     case = make()
-    found = (diagnose if fit else check_setup)(case.log, case.robot, load_params(case.robot)).findings
+    found = check_setup(case.log, case.robot, load_params(case.robot)).findings
+    if fit or len(found) > 1:
+        found = diagnose(case.log, case.robot).findings
     mistakes = [(each.joint, each.cause) for each in found if each.mistake]
     right = bool(found) and case.is_named_by(found[0]) if case.cause else not mistakes
     if not right:

@@ -214,7 +214,7 @@ class Balance:
 def _drive(
     target: Floats, fed_back: Floats, starts: NDArray[np.intp], window: Floats, delays: int, most: float
 ) -> Floats:
-    """`target` is padded in front by the longest delay, so the columns go from the longest to the shortest."""
+    """`target` is padded in front by the longest delay, so the columns go from that to the shortest."""
     drive = np.zeros((len(starts), delays))
     for row in range(len(starts)):
         out = drive[row]

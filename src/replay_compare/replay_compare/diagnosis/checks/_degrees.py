@@ -10,7 +10,7 @@ from servotwin_core.units import TICK_RAD
 
 _DEGREE = math.radians(1)
 _LARGER = 15.0
-"""Times the other series' size. A degree is 57 times as small, and a weak servo may lose 3/4 of its motion."""
+"""Times the other series' size. A radian is 57 degrees, and a weak servo may lose 3/4 of its motion."""
 _LEAST_RAD = 0.01
 _TURN_RAD = 2 * math.pi + 0.5
 
@@ -23,9 +23,7 @@ def check_degrees(setup: Setup) -> Setup:
         reach = max(map(abs, setup.robot.joints[name].limits))
         if min(asked, read) > _TURN_RAD or (_steps_in_degrees(readings) and read < _LARGER * asked):
             what = "targets and readings" if asked > _LEAST_RAD / _DEGREE / _LARGER else ""
-        elif read > _LARGER * max(asked, _LEAST_RAD) and (read > reach or _steps_in_degrees(readings)):
-            what = "readings"
-        elif _steps_in_degrees(readings):
+        elif read > max(_LARGER * max(asked, _LEAST_RAD), reach) or _steps_in_degrees(readings):
             what = "readings"
         else:
             what = "targets" if asked > max(_LARGER * read, reach + 0.5) or asked > _TURN_RAD else ""

@@ -36,7 +36,7 @@ def check_swapped_readings(evidence: Evidence) -> Setup:
     pairs = [
         ((distance[a, b] + distance[b, a]) / (own[a] + own[b]), a, b)
         for a, b in combinations(logged, 2)
-        if _ASTRAY_RAD < min(own[a], own[b]) and own[a] + own[b] < np.inf
+        if min(own[a], own[b]) > _ASTRAY_RAD and own[a] + own[b] < np.inf
         if distance[a, b] < own[a] and distance[b, a] < own[b]
     ]
     taken: set[int] = set()
@@ -89,7 +89,7 @@ def check_distant_readings(evidence: Evidence) -> Setup:
             continue
         low, middle, high = np.quantile(reading - targets[1, :, index], (0.25, 0.5, 0.75))
         if abs(middle) > max(_holding_error(evidence, name), high - low):
-            setup = reading_offset(setup, name, middle)
+            setup = reading_offset(setup, name, _without_sag(evidence, name, middle))
     return setup
 
 
@@ -101,13 +101,24 @@ def reading_offset(setup: Setup, name: str, size: float) -> Setup:
     return setup.with_readings(name, 1, -size).found(name, "offset", size, "rad", advice)
 
 
+def _without_sag(evidence: Evidence, name: str, distance: float) -> float:
+    """The offset that puts a reading this far from its target, once the load has had its part."""
+    index, offset = evidence.setup.robot.index(name), distance
+    for _ in range(6):  # In short steps, because the load changes with the offset.
+        load = float(np.median(evidence.loads_if({index: (index, 1, -offset)})[:, index]))
+        offset += 0.4 * (distance + load / _stiffness(evidence, name) - offset)
+    return offset
+
+
 def _holding_error(evidence: Evidence, name: str) -> float:
+    load = np.abs(evidence.loads[:, evidence.setup.robot.index(name)]).max()
+    torque = float(load) + evidence.params[name].friction_base
+    return _STILL_ASTRAY_RAD + _HOLDING_MARGIN * torque / _stiffness(evidence, name)
+
+
+def _stiffness(evidence: Evidence, name: str) -> float:
     setup, servo = evidence.setup, evidence.params[name]
-    torque = np.abs(evidence.loads[:, setup.robot.index(name)]).max() + servo.friction_base
-    stiffness = (
-        setup.p_gain(name) * servo.error_gain * servo.error_gain_ratio * setup.voltage * servo.kt / servo.R
-    )
-    return float(_STILL_ASTRAY_RAD + _HOLDING_MARGIN * torque / stiffness)
+    return setup.p_gain(name) * servo.error_gain * servo.error_gain_ratio * setup.voltage * servo.kt / servo.R
 
 
 def _samples(evidence: Evidence, index: int) -> tuple[np.ndarray, np.ndarray]:

@@ -30,8 +30,8 @@ def check_registers(setup: Setup) -> Setup:
             if had[key] > 0 and not math.isclose(had[key], limit or math.inf, rel_tol=_SAME):
                 value = had[key] if had[key] < math.inf else None
                 advice = (
-                    f"The servo of {name} had {key} {_spelt(value)}, and the robot file says {_spelt(limit)}: "
-                    f"see `servotwin doctor`, or change `limiters.{key}` to match."
+                    f"The servo of {name} had {key} {_spelt(value)}, and the robot file says "
+                    f"{_spelt(limit)}: see `servotwin doctor`, or change `limiters.{key}` to match."
                 )
                 cause, unit = LIMITERS[key]
                 setup = setup.with_limiter(name, key, value).found(name, cause, value, unit, advice)
