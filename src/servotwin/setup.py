@@ -24,6 +24,10 @@ setup(
         ),
     ],
     entry_points={
-        "console_scripts": ["servotwin = servotwin.cli:main", "watcher = servotwin.stack.watcher_node:main"]
+        "console_scripts": [
+            "servotwin = servotwin.cli:main",
+            "watcher = servotwin.stack.watcher_node:main",
+            "bridge = servotwin.bridge.node:main",
+        ]
     },
 )

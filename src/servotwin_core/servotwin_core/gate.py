@@ -13,7 +13,28 @@ WAITING = "waiting for the first command"
 RAMP = "ramping from the held pose"
 CLAMPED = "clamped to the joint's limits"
 HOLD = "holding: commands stopped"
-NOT_FINITE = "refused: a target is not finite"
+_NOT_FINITE = "a target is not finite"
+NOT_FINITE = f"refused: {_NOT_FINITE}"
+
+
+def in_robot_order(robot: Robot, names: Sequence[str], targets: Floats, others: Floats) -> Floats:
+    """A target for every joint, from `others` for those not named. Raises `ValueError` with the cause."""
+    own = robot.names
+    if len(targets) != len(names or own):
+        raise ValueError(f"{len(targets)} targets for {len(names or own)} joints")
+    if not names or tuple(names) == own:
+        asked = targets.copy()
+    else:
+        asked, seen = others.copy(), set()
+        for name, target in zip(names, targets, strict=True):
+            joint = robot.find(name)
+            if joint is None or joint in seen:
+                raise ValueError(f"joint {name!r} is {'given twice' if joint else 'not in the robot file'}")
+            seen.add(joint)
+            asked[own.index(joint)] = target
+    if not np.isfinite(asked).all():
+        raise ValueError(_NOT_FINITE)
+    return asked
 
 
 class SafetyGate:
@@ -41,12 +62,9 @@ class SafetyGate:
         """
         self._check_timeout(now)
         try:
-            asked = self._in_robot_order(names, targets)
+            asked = in_robot_order(self._robot, names, targets, self._asked)
         except ValueError as error:
             self._refusal = f"refused: {error}"
-            return None
-        if not np.isfinite(asked).all():
-            self._refusal = NOT_FINITE
             return None
         if self._stopped_because:
             self._ramp_from, self._ramp_start, self._ramping = self._applied, now, True
@@ -70,20 +88,6 @@ class SafetyGate:
     def _check_timeout(self, now: float) -> None:
         if self._last_command is not None and now - self._last_command > self._robot.safety.command_timeout_s:
             self._stopped_because, self._asked = HOLD, self._applied
-
-    def _in_robot_order(self, names: Sequence[str], targets: Floats) -> Floats:
-        if len(targets) != len(names or self._names):
-            raise ValueError(f"{len(targets)} targets for {len(names or self._names)} joints")
-        if not names or names == self._names:
-            return targets.copy()
-        asked, seen = self._asked.copy(), set()
-        for name, target in zip(names, targets, strict=True):
-            joint = self._robot.find(name)
-            if joint is None or joint in seen:
-                raise ValueError(f"joint {name!r} is {'given twice' if joint else 'not in the robot file'}")
-            seen.add(joint)
-            asked[self._names.index(joint)] = target
-        return asked
 
     def _apply(self, now: float) -> Floats:
         targets: Floats = np.minimum(np.maximum(self._asked, self._lower), self._upper)

@@ -43,8 +43,12 @@ def _start(context: Any) -> list[Any]:
 
 
 def _execute(process: Process, environment: dict[str, str]) -> Any:
+    program = process.executable
     return ExecuteProcess(
-        cmd=[ExecutableInPackage(process.name, process.package), *process.arguments],
+        cmd=[
+            str(program) if program else ExecutableInPackage(process.name, process.package),
+            *process.arguments,
+        ],
         name=process.name,
         output="screen",
         additional_env={"OPENBLAS_NUM_THREADS": "1", "PYTHONUNBUFFERED": "1", **environment},

@@ -15,17 +15,23 @@ class Process:
     arguments: tuple[str, ...]
     reports: bool = False
     """Whether its standard output is meant for the user."""
+    executable: Path | None = None
+    """Another ROS package's program, to run in place of a module of ours."""
 
     @property
     def package(self) -> str:
         return self.module.split(".")[0]
 
 
-def ros_arguments(namespace: str, parameters: Mapping[str, Any]) -> tuple[str, ...]:
+def ros_arguments(
+    namespace: str, parameters: Mapping[str, Any], remaps: Mapping[str, str] | None = None
+) -> tuple[str, ...]:
     """A parameter that is None is left out."""
     arguments = ["--ros-args"]
     if namespace:
         arguments += ["-r", f"__ns:=/{namespace.lstrip('/')}"]
+    for old, new in (remaps or {}).items():
+        arguments += ["-r", f"{old}:={new}"]
     for key, value in parameters.items():
         if value is not None:
             arguments += ["-p", f"{key}:={_as_yaml(value)}"]

@@ -32,15 +32,15 @@ def run(options: RunOptions) -> Outcome:
     with tempfile.TemporaryDirectory(prefix="servotwin-") as scratch:
         processes = describe(options, Path(scratch))
         require_ros()
-        children: dict[str, subprocess.Popen[bytes]] = {}
+        children: dict[Process, subprocess.Popen[bytes]] = {}
         with _catching_signals() as signals:
             try:
                 for process in processes:
-                    children[process.name] = _start(process, network_environment(options.network))
+                    children[process] = _start(process, network_environment(options.network))
                 while not signals and all(child.poll() is None for child in children.values()):
                     time.sleep(0.02)
             finally:
-                statuses = [_stop(name, child) for name, child in children.items()]
+                statuses = [_stop(process, child) for process, child in children.items()]
         return Outcome(max(statuses), bool(signals))
 
 
@@ -60,8 +60,11 @@ def _catching_signals() -> Iterator[list[int]]:
 def _start(process: Process, environment: dict[str, str]) -> subprocess.Popen[bytes]:
     # In its own session a child does not hear the terminal's Ctrl-C, so we choose the order of stopping.
     # With -P, a file such as policy_node.py in the user's folder cannot stand in for one of ours.
+    program = (
+        [str(process.executable)] if process.executable else [sys.executable, "-P", "-m", process.module]
+    )
     return subprocess.Popen(
-        [sys.executable, "-P", "-m", process.module, *process.arguments],
+        [*program, *process.arguments],
         stdin=subprocess.DEVNULL,
         stdout=None if process.reports else subprocess.DEVNULL,
         env={"OPENBLAS_NUM_THREADS": "1", **os.environ, **environment},
@@ -75,7 +78,7 @@ def _end_with_parent() -> None:
     ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)
 
 
-def _stop(name: str, child: subprocess.Popen[bytes]) -> int:
+def _stop(process: Process, child: subprocess.Popen[bytes]) -> int:
     asked = child.poll() is None
     child.terminate()
     try:
@@ -83,7 +86,9 @@ def _stop(name: str, child: subprocess.Popen[bytes]) -> int:
     except subprocess.TimeoutExpired:
         child.kill()
         status = child.wait()
+    if asked and process.executable:
+        return 0  # controller_manager can abort on its way out, when the robot has already been stopped.
     if status >= 0 or (asked and status == -signal.SIGTERM):
         return status if status in (1, 2) else int(status > 0)
-    print(f"{name}: ended by {signal.Signals(-status).name}, so the run was stopped", file=sys.stderr)
+    print(f"{process.name}: ended by {signal.Signals(-status).name}, so the run was stopped", file=sys.stderr)
     return 1

@@ -1,0 +1,15 @@
+"""What the bridge's nodes, controllers and topics are called. All are relative to the run's namespace."""
+
+NODE = "bridge"
+MANAGER = "controller_manager"
+BROADCASTER = "joint_state_broadcaster"
+FORWARD = "forward_position_controller"
+
+FORWARD_COMMANDS = f"{FORWARD}/commands"
+BROADCAST = f"{BROADCASTER}/joint_states"
+DESCRIPTION = f"{NODE}/robot_description"
+"""Not the usual name: this URDF has no geometry, and must not displace one that has."""
+WRITTEN = f"{NODE}/written_commands"
+"""What JointStateTopicSystem writes in every cycle."""
+PASSED = f"{NODE}/passed_commands"
+"""The part of that which goes on to the safety gate."""

@@ -1,0 +1,125 @@
+"""The bridge's node: starts the controllers, and carries commands into and out of controller_manager."""
+
+import math
+import sys
+import time
+from array import array
+from collections import deque
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+from sensor_msgs.msg import JointState
+from std_msgs.msg import Float64MultiArray, String
+
+from servotwin.bridge import names
+from servotwin.bridge.manager_node import Manager, Stopping
+from servotwin.bridge.urdf import urdf
+from servotwin.bridge.valve import Valve
+from servotwin_core import topics
+from servotwin_core.gate import in_robot_order
+from servotwin_core.robot import Robot
+from servotwin_core.ros import qos
+from servotwin_core.ros.host import Host, run_node
+from servotwin_core.ros.messages import floats
+from servotwin_core.settings import Commas, RobotSettings
+from servotwin_core.units import Floats
+
+_WARN_EVERY_S = 5.0
+
+
+class BridgeSettings(RobotSettings):
+    controllers: Commas[tuple[str, ...]] = ()
+    """The user's controllers, whose output is joint_commands. Without any, the forward controller runs."""
+
+
+class BridgeNode:
+    def __init__(self, host: Host, robot: Robot, own: tuple[str, ...]) -> None:
+        self._host, self._robot, self._own = host, robot, own
+        self._valve = Valve(robot, heartbeat=not own)
+        self._poses: deque[list[float]] = deque(maxlen=round(robot.rate_hz) + 1)
+        """The last second's complete readings."""
+        self._asked: Floats | None = None
+        self._manager_has_pose = False
+        self._output = topics.COMMANDS if own else names.PASSED
+        self._passed = host.publisher(JointState, self._output)
+
+    def run(self) -> None:
+        host = self._host
+        host.require_sole_publisher(self._output)
+        host.publisher(String, names.DESCRIPTION, qos.LATCHED).publish(String(data=urdf(self._robot)))
+        manager = Manager(host)
+        written = self._listen(JointState, names.WRITTEN, self._on_written, qos.NEWEST)
+        with host.spinning(), suppress(Stopping):
+            manager.prepare([names.BROADCASTER, *(self._own or [names.FORWARD])])
+            manager.activate([names.BROADCASTER])
+            manager.wait(written.topic_name, written.get_publisher_count)
+            if self._own:
+                self._start_own(manager)
+            else:
+                self._start_forward(manager)
+            manager.wait("the end", lambda: host.stopping, math.inf)
+
+    def _start_forward(self, manager: Manager) -> None:
+        """The policy and the backend start once we subscribe to them, so that comes last."""
+        manager.activate([names.FORWARD])
+        self._forward = self._host.publisher(Float64MultiArray, names.FORWARD_COMMANDS)
+        manager.wait(names.FORWARD_COMMANDS, self._forward.get_subscription_count)
+        self._listen(Float64MultiArray, names.FORWARD_COMMANDS, self._on_heartbeat, qos.ANYONES_NEWEST)
+        self._listen(JointState, topics.STATES, self._on_state, qos.NEWEST)
+        self._listen(JointState, topics.COMMANDS, self._on_command, qos.RECENT)
+
+    def _start_own(self, manager: Manager) -> None:
+        """A controller starts by holding the pose that it reads, which must be a measured one."""
+        self._listen(JointState, topics.STATES, self._on_state, qos.NEWEST)
+        manager.wait("the backend", lambda: self._poses, math.inf)
+        self._listen(JointState, names.BROADCAST, self._on_broadcast, qos.ANYONES_NEWEST)
+        manager.wait(f"{topics.STATES} to reach {names.MANAGER}", lambda: self._manager_has_pose)
+        manager.activate(self._own)
+
+    def _listen(self, kind: Any, topic: str, callback: Any, profile: Any) -> Any:
+        return self._host.node.create_subscription(kind, topic, callback, profile)
+
+    def _on_state(self, message: Any) -> None:
+        position = floats(message.position)
+        self._valve.measured(position, time.monotonic())
+        if np.isfinite(position).all():
+            self._poses.append(position.tolist())
+
+    def _on_broadcast(self, message: Any) -> None:
+        if not self._manager_has_pose:
+            seen = dict(zip(message.name, message.position, strict=False))
+            self._manager_has_pose = [seen.get(name) for name in self._robot.names] in self._poses
+
+    def _on_command(self, message: Any) -> None:
+        if not self._poses:
+            return
+        others = np.array(self._poses[-1]) if self._asked is None else self._asked
+        try:
+            self._asked = in_robot_order(self._robot, message.name, floats(message.position), others)
+        except ValueError as error:
+            logger = self._host.node.get_logger()
+            logger.warning(f"refused: {error}", throttle_duration_sec=_WARN_EVERY_S)
+        else:
+            self._forward.publish(Float64MultiArray(data=array("d", self._asked.tobytes())))
+
+    def _on_heartbeat(self, message: Any) -> None:
+        self._valve.asked(floats(message.data))
+
+    def _on_written(self, message: Any) -> None:
+        if passed := self._valve.written(floats(message.position), time.monotonic()):
+            message.name, message.position = passed[0], array("d", passed[1].tobytes())
+            self._passed.publish(message)
+
+
+def _run(host: Host) -> None:
+    settings = host.settings(BridgeSettings)
+    BridgeNode(host, settings.load(), settings.controllers).run()
+
+
+def main() -> int:
+    return run_node(names.NODE, _run)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
