@@ -48,7 +48,7 @@ class Fit:
     """By part of the data, then joint. A part that there was none of is absent."""
     warnings: tuple[str, ...] = ()
     sources: dict[str, list[str]] = field(default_factory=dict)
-    """The logs, under `train` and `validate`."""
+    """The logs, under `train` and `validate`. A built-in fit also has their `origin`."""
     settings: dict[str, Any] = field(default_factory=dict)
     """The seed and the choices that it was made with."""
     interrupted: bool = False
