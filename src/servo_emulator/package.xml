@@ -6,8 +6,10 @@
   <maintainer email="maintainers@servotwin.invalid">servotwin maintainers</maintainer>
   <license>Apache-2.0</license>
 
-  <exec_depend>servotwin_core</exec_depend>
   <exec_depend>mujoco_sim_node</exec_depend>
+  <exec_depend>servotwin_core</exec_depend>
+
+  <exec_depend>python3-numpy</exec_depend>
 
   <export>
     <build_type>ament_python</build_type>

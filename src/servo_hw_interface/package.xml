@@ -7,7 +7,14 @@
   <license>Apache-2.0</license>
 
   <exec_depend>servotwin_core</exec_depend>
+
   <exec_depend>rclpy</exec_depend>
+
+  <exec_depend>python3-numpy</exec_depend>
+  <exec_depend>python3-rich</exec_depend>
+  <exec_depend>python3-ruamel.yaml</exec_depend>
+  <exec_depend>python3-serial</exec_depend>
+  <!-- The libraries of IMUs and foot switches are optional extras in pyproject.toml. -->
 
   <export>
     <build_type>ament_python</build_type>

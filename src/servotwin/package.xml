@@ -6,15 +6,34 @@
   <maintainer email="maintainers@servotwin.invalid">servotwin maintainers</maintainer>
   <license>Apache-2.0</license>
 
-  <exec_depend>servotwin_core</exec_depend>
-  <exec_depend>policy_node</exec_depend>
   <exec_depend>mujoco_sim_node</exec_depend>
-  <exec_depend>servo_hw_interface</exec_depend>
-  <exec_depend>servo_emulator</exec_depend>
+  <exec_depend>policy_node</exec_depend>
   <exec_depend>replay_compare</exec_depend>
+  <exec_depend>servo_emulator</exec_depend>
+  <exec_depend>servo_hw_interface</exec_depend>
+  <exec_depend>servotwin_core</exec_depend>
+
+  <exec_depend>ament_index_python</exec_depend>
+  <exec_depend>controller_manager</exec_depend>
+  <exec_depend>controller_manager_msgs</exec_depend>
+  <exec_depend>diagnostic_msgs</exec_depend>
+  <exec_depend>forward_command_controller</exec_depend>
+  <exec_depend>joint_state_broadcaster</exec_depend>
+  <exec_depend>joint_state_topic_hardware_interface</exec_depend>
   <exec_depend>launch</exec_depend>
   <exec_depend>launch_ros</exec_depend>
+  <exec_depend>rcl_interfaces</exec_depend>
+  <exec_depend>rclpy</exec_depend>
   <exec_depend>ros2launch</exec_depend>
+  <exec_depend>sensor_msgs</exec_depend>
+  <exec_depend>std_msgs</exec_depend>
+  <exec_depend>std_srvs</exec_depend>
+
+  <exec_depend>python3-mujoco-pip</exec_depend>
+  <exec_depend>python3-numpy</exec_depend>
+  <exec_depend>python3-pydantic</exec_depend>
+  <exec_depend>python3-rich</exec_depend>
+  <exec_depend>python3-typer</exec_depend>
 
   <export>
     <build_type>ament_python</build_type>
