@@ -57,6 +57,7 @@ def body_of(joint):
         ("elbow_flex.friction_base", 0.2524, "elbow_flex", "friction", 0.2),
         ("shoulder_lift.error_gain_ratio", 0.5, "shoulder_lift", "gain", 0.5),
         ("shoulder_pan.backlash", 0.03, "shoulder_pan", "backlash", 0.03),
+        ("wrist_flex.armature", 0.084, "wrist_flex", "inertia", 0.0556),
         ("wrist_flex.max_speed", 0.8, "wrist_flex", "rate_limit", 0.8),
     ],
 )

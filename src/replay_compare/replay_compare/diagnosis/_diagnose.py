@@ -13,7 +13,7 @@ from replay_compare.diagnosis._shares import share_mistakes, split
 from replay_compare.diagnosis._timing import base_moved, lag, with_sensor_delays
 from replay_compare.diagnosis._transfer import Trial, Twist
 from replay_compare.diagnosis._twin import Twin
-from replay_compare.diagnosis.checks import check_setup
+from replay_compare.diagnosis.checks import Checked, check_setup
 from replay_compare.diagnosis.finding import Finding
 from replay_compare.diagnosis.result import Diagnosis, JointGap
 from replay_compare.fit import fit
@@ -54,8 +54,10 @@ def diagnose(
     return replace(diagnosis, transfer=trial.transfer(found))
 
 
-def _open_loop(log: Log, given: Twin, even_walking: bool) -> tuple[Diagnosis, Twin]:
-    checked = check_setup(log, given.robot, given.params)
+def _open_loop(
+    log: Log, given: Twin, even_walking: bool, checked: Checked | None = None
+) -> tuple[Diagnosis, Twin]:
+    checked = checked or check_setup(log, given.robot, given.params)
     require_radians(checked.log)
     start = Twin(checked.robot, given.params)
     replays = Replays(checked.log, start)
@@ -75,6 +77,8 @@ def _open_loop(log: Log, given: Twin, even_walking: bool) -> tuple[Diagnosis, Tw
 
     moving = base_moved(replays, start)
     found = start if moving and not even_walking else _explained(checked.log, replays, start)
+    if fewer := _without_refuted_gains(checked, given, found):
+        return _open_loop(log, given, even_walking, fewer)
     left = replays.errors([found])[0]
     names, measured = given.robot.names, np.flatnonzero(replays.counts)
     joints = {
@@ -117,6 +121,23 @@ def _open_loop(log: Log, given: Twin, even_walking: bool) -> tuple[Diagnosis, Tw
         warnings=tuple(dict.fromkeys(warnings)),
     )
     return diagnosis, found
+
+
+def _without_refuted_gains(checked: Checked, given: Twin, found: Twin) -> Checked | None:
+    """The checks can take added inertia for a wrong P gain. The simulator then puts most of it back."""
+    joints = dict(checked.robot.joints)
+    refuted = []
+    for each in checked.findings:
+        if each.cause == "gain" and (name := each.joint) and not checked.log.run_info.get("servo_settings"):
+            claimed = np.log(joints[name].gains.p / given.robot.joints[name].gains.p)
+            undone = np.log(given.params[name].error_gain_ratio / found.params[name].error_gain_ratio)
+            if claimed and undone / claimed > 0.5:
+                joints[name] = joints[name].model_copy(update={"gains": given.robot.joints[name].gains})
+                refuted.append(each)
+    if not refuted:
+        return None
+    kept = tuple(each for each in checked.findings if each not in refuted)
+    return replace(checked, findings=kept, robot=checked.robot.model_copy(update={"joints": joints}))
 
 
 def _explained(log: Log, replays: Replays, start: Twin) -> Twin:
