@@ -32,6 +32,10 @@ _DISCOVERY_S = 0.3
 """Long enough to have heard of the nodes that were running before this one."""
 _PEER_TIMEOUT_S = 120.0
 """A first run compiles the servo model, which takes a while on a small computer."""
+_SIM_TIME_IS_IDLE = (
+    "use_sim_time changes nothing here: the backend owns the clock, and its stamps are the date. "
+    "For simulated time and /clock, run with `fast`."
+)
 
 
 class Host:
@@ -61,6 +65,8 @@ class Host:
             default = field.default if isinstance(field.default, bool | int | float | str) else ""
             if (value := self.node.declare_parameter(name, default, descriptor).value) != "":
                 given[name] = value
+        if self.node.get_parameter("use_sim_time").value and not given.get("fast"):
+            self.node.get_logger().warning(_SIM_TIME_IS_IDLE)
         return validate(model, given, "parameter")
 
     def publisher(self, kind: Any, topic: str, profile: Any = qos.COMPLETE) -> Any:
