@@ -3,6 +3,7 @@
 import json
 import sys
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from sensor_msgs.msg import JointState
@@ -13,10 +14,11 @@ from mujoco_sim_node.settings import SimSettings, describe_params
 from mujoco_sim_node.twin import Twin
 from mujoco_sim_node.viewer import viewing
 from servotwin_core import topics
+from servotwin_core.joint_order import in_robot_order
 from servotwin_core.robot import Robot
 from servotwin_core.ros import qos
 from servotwin_core.ros.host import Host, run_node
-from servotwin_core.ros.messages import JointPublisher, floats, seconds_of
+from servotwin_core.ros.messages import JointPublisher, seconds_of
 from servotwin_core.run_info import describe_run
 
 _STATES, _APPLIED = topics.TWIN + topics.STATES, topics.TWIN + topics.APPLIED
@@ -24,30 +26,50 @@ _STATES, _APPLIED = topics.TWIN + topics.STATES, topics.TWIN + topics.APPLIED
 
 class TwinNode:
     def __init__(self, host: Host, robot: Robot, twin: Twin, redraw: Callable[[], None]) -> None:
-        self._node, self._twin, self._redraw = host.node, twin, redraw
+        self._node, self._robot, self._twin, self._redraw = host.node, robot, twin, redraw
         self.received = 0
         self._states = JointPublisher(host.publisher(JointState, _STATES), robot.names)
         self._applied = JointPublisher(host.publisher(JointState, _APPLIED), robot.names)
+        self._subscriptions: dict[str, Any] = {}
+        self._last_target = 0
+        """Its publisher's count of it, from 1."""
 
     def listen(self) -> None:
-        self._node.create_subscription(JointState, topics.APPLIED, self._on_applied, qos.COMPLETE)
-        self._node.create_subscription(JointState, topics.STATES, self._on_state, qos.COMPLETE)
+        # States are taken first, so that what was sent before them is taken too.
+        for topic in (topics.STATES, topics.APPLIED, topics.TORQUE):
+            callback = partial(self._on_message, topic)
+            self._subscriptions[topic] = self._node.create_subscription(
+                JointState, topic, callback, qos.COMPLETE
+            )
 
     def publish(self, finish: bool = False) -> None:
         for reading in self._twin.readings(finish):
             self._states.publish(reading.time, reading.position, reading.velocity)
 
-    def _on_applied(self, message: Any) -> None:
-        sent, targets = seconds_of(message), floats(message.position)
-        self._applied.publish(sent, targets)
-        self._twin.target(sent, targets)
-        self.publish()
-
-    def _on_state(self, message: Any) -> None:
-        self.received += 1
-        self._twin.state(seconds_of(message), floats(message.position))
+    def _on_message(self, topic: str, message: Any, info: dict[str, Any]) -> None:
+        """Takes all that waits, so that a slow viewer costs frames and not messages."""
+        self._hear(topic, message, info)
+        for each, subscription in self._subscriptions.items():
+            with subscription.handle:
+                while taken := subscription.handle.take_message(JointState, False):
+                    self._hear(each, *taken)
         self.publish()
         self._redraw()
+
+    def _hear(self, topic: str, message: Any, info: dict[str, Any]) -> None:
+        self.received += 1
+        time, values = seconds_of(message), in_robot_order(self._robot, message.name, message.position)
+        if values is None:
+            return
+        if topic == topics.STATES:
+            self._twin.state(time, values)
+        elif topic == topics.TORQUE:
+            self._twin.torque(time, values)
+        else:
+            number = info["publication_sequence_number"] or 0
+            self._twin.target(time, values, after_loss=number > self._last_target + 1)
+            self._last_target = number
+            self._applied.publish(time, values)
 
 
 def _run(host: Host) -> None:
@@ -57,14 +79,15 @@ def _run(host: Host) -> None:
     plant = Plant(robot, params, seed=settings.seed)
     info = describe_run(robot, "sim", policy=settings.policy, motion=settings.motion, seed=settings.seed)
     run_info = host.publisher(String, topics.TWIN + topics.RUN_INFO, qos.LATCHED)
-    with viewing(plant, settings.viewer, on_close=host.stop) as redraw:
-        node = TwinNode(host, robot, Twin(plant), redraw)
+    twin = Twin(plant)
+    with viewing(plant, settings.viewer, host.stop, lambda: twin.measured) as redraw:
+        node = TwinNode(host, robot, twin, redraw)
         # The hardware starts once we listen, so our own readers have to be there first.
         host.wait_for({_STATES: settings.wait_for, _APPLIED: settings.wait_for})
         node.listen()
         run_info.publish(String(data=json.dumps(info | describe_params(params))))
         host.spin()
-        host.drain(lambda: node.received, quiet_s=0.15)
+        host.drain(lambda: node.received, quiet_s=0.15, limit_s=10)
         node.publish(finish=True)
 
 

@@ -1,73 +1,92 @@
-"""The comparison node of a `both` run: the hardware against its twin."""
+"""The comparison node of a `both` run: the hardware against its twin. See docs/twin.md."""
 
 import json
 import sys
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
+from diagnostic_msgs.msg import DiagnosticArray
 from sensor_msgs.msg import JointState
 from std_msgs.msg import String
 
-from replay_compare.comparison import compare
+from replay_compare.live.session import Session, Side
 from replay_compare.output import Output
-from replay_compare.table import print_comparison
+from replay_compare.table import plain, print_comparison
 from servotwin_core import topics
-from servotwin_core.log import Log, Series
+from servotwin_core.backend import Level
+from servotwin_core.robot import Robot
 from servotwin_core.ros import qos
-from servotwin_core.ros.host import Host, run_node
-from servotwin_core.ros.messages import seconds_of
-from servotwin_core.schema import Section
+from servotwin_core.ros.host import Host, run_node, waiting
+from servotwin_core.ros.inbox import Inbox
+from servotwin_core.ros.messages import diagnostics, seconds_of
+from servotwin_core.settings import RobotSettings
+
+_PREFIXES: dict[Side, str] = {"twin": topics.TWIN, "hardware": ""}
+_WORK_S = 0.04
+"""Between two joints' figures. This and the next only pace the work, and enter no figure."""
+_PUBLISH_S = 0.25
 
 
-class CompareSettings(Section):
+class CompareSettings(RobotSettings):
     report: Path | None = None
     """A JSON file for the final comparison, or - for standard output."""
 
 
-class Listener:
-    """Collects one side's topics into a `Log`."""
+class CompareNode:
+    def __init__(self, host: Host, robot: Robot, session: Session) -> None:
+        self._host, self._robot, self._session = host, robot, session
+        self.received = 0
+        self._published: float | None = None
+        self._warned: set[str] = set()
+        self._diagnostics = host.publisher(DiagnosticArray, topics.DIAGNOSTICS)
+        self._states: dict[Side, Any] = {}
+        subscribe = host.node.create_subscription
+        for side, prefix in _PREFIXES.items():
+            subscribe(String, prefix + topics.RUN_INFO, partial(self._on_info, side), qos.LATCHED)
+            on_state = partial(self._on_state, side)
+            self._states[side] = subscribe(JointState, prefix + topics.STATES, on_state, qos.COMPLETE)
+            # Never read, since both sides share a clock. A backend waits for its readers on both topics.
+            Inbox(host.node, JointState, prefix + topics.APPLIED, qos.NEWEST)
+        host.every(_WORK_S, self._work)
+        host.every(_PUBLISH_S, self._publish)
 
-    def __init__(self, node: Any, prefix: str, source: str) -> None:
-        self._source = source
-        self._joints: tuple[str, ...] = ()
-        self._info: dict[str, Any] = {}
-        self._rows: dict[str, list[Any]] = {topics.APPLIED: [], topics.STATES: []}
-        for topic, rows in self._rows.items():
-            node.create_subscription(JointState, prefix + topic, partial(self._on_joints, rows), qos.COMPLETE)
-        node.create_subscription(String, prefix + topics.RUN_INFO, self._on_info, qos.LATCHED)
+    def _on_state(self, side: Side, message: Any) -> None:
+        """Takes all that queued up during the last piece of work."""
+        for each in (message, *waiting(self._states[side])):
+            self.received += 1
+            self._session.add(side, seconds_of(each), each.name, each.position)
 
-    @property
-    def count(self) -> int:
-        return min(len(rows) for rows in self._rows.values())
+    def _on_info(self, side: Side, message: Any) -> None:
+        with suppress(ValueError, RecursionError):
+            if isinstance(info := json.loads(message.data), dict):
+                self._session.run_info[side] = info
 
-    def log(self) -> Log:
-        targets, positions = (np.array(self._rows[topic]) for topic in (topics.APPLIED, topics.STATES))
-        return Log(
-            source=self._source,
-            joints=self._joints,
-            targets=Series(targets[:, 0], targets[:, 1:]),
-            positions=Series(positions[:, 0], positions[:, 1:]),
-            origin=self._info.get("backend"),
-            run_info=self._info,
-        )
+    def _work(self) -> None:
+        if not self._host.stopping:
+            self._session.work()
 
-    def _on_joints(self, rows: list[Any], message: Any) -> None:
-        self._joints = tuple(message.name)
-        rows.append(np.array([seconds_of(message), *message.position]))
-
-    def _on_info(self, message: Any) -> None:
-        self._info = json.loads(message.data)
+    def _publish(self) -> None:
+        """Only while states come, so that old figures are seen to be stale."""
+        if (now := self._session.now) is None or now == self._published:
+            return
+        self._published, rows = now, self._session.statuses()
+        self._diagnostics.publish(diagnostics(now, self._robot.name, rows))
+        for row in rows:
+            if row.level != Level.OK and row.name not in self._warned:
+                self._warned.add(row.name)
+                self._host.node.get_logger().warning(str(plain(f"{row.name}: {row.message}")))
 
 
 def _run(host: Host) -> None:
-    output = Output(host.settings(CompareSettings).report)
-    twin, hardware = Listener(host.node, topics.TWIN, "twin"), Listener(host.node, "", "hardware")
+    settings = host.settings(CompareSettings)
+    output, robot = Output(settings.report), settings.load()
+    session = Session(robot)
+    node = CompareNode(host, robot, session)
     host.spin()
-    host.drain(lambda: twin.count + hardware.count)
-    if min(twin.count, hardware.count) > 1:
-        comparison = compare(twin.log(), hardware.log(), same_clock=True)
+    host.drain(lambda: node.received)
+    if comparison := session.report():
         output.emit("compare", comparison.to_json(), partial(print_comparison, comparison))
 
 

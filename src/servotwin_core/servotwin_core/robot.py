@@ -124,6 +124,16 @@ class Simulation(Section):
     """Single servo parameters on top of that, as `NAME` or `JOINT.NAME`."""
 
 
+class Thresholds(Section):
+    """How far a joint may be from its twin, either way, before a live run warns. None never warns."""
+
+    window_s: Annotated[Number, Field(ge=1, le=60)] = 5.0
+    """How much of the run's past the figures are taken over."""
+    delay_ms: Positive | None = 30.0
+    mae_rad: Annotated[Angle, Field(gt=0)] | None = 0.05
+    phase_deg: Positive | None = 20.0
+
+
 class Robot(Section):
     """A whole robot file. Every per-joint array in servotwin follows the order of `joints`."""
 
@@ -136,6 +146,7 @@ class Robot(Section):
     bus: Bus = Bus()
     safety: Safety = Safety()
     simulation: Simulation = Simulation()
+    thresholds: Thresholds = Thresholds()
     imu: Imu | None = None
     feet: Annotated[dict[str, Foot], Field(max_length=8)] = Field(default_factory=dict)
     policy: PolicySpec = PolicySpec()

@@ -17,6 +17,8 @@ from servotwin_core.ros import qos
 from servotwin_core.ros.messages import seconds_of
 
 _FRAME_S = 0.2
+_SAME_CLOCK_S = 0.25
+"""A message that seems to have travelled for longer than this is from a machine with another clock."""
 
 
 def frames(node: Any, duration: float | None) -> Iterator[Snapshot]:
@@ -55,7 +57,10 @@ class _Inbox:
         now = time.time()
         with self._handle:
             while taken := self._handle.take_message(self._kind, False):
-                yield (sent := taken[1]["source_timestamp"] * 1e-9), taken[0]
+                sent, received = (taken[1][f"{end}_timestamp"] * 1e-9 for end in ("source", "received"))
+                if received and abs(received - sent) > _SAME_CLOCK_S:
+                    sent = received
+                yield sent, taken[0]
                 if sent > now:
                     return
 

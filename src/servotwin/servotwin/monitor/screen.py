@@ -6,8 +6,8 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from servotwin.monitor.snapshot import Snapshot
-from servotwin.monitor.watch import BUS_ROW, POLICY_ROW
+from servotwin.monitor.snapshot import Gap, Snapshot
+from servotwin.monitor.watch import BUS_ROW, POLICY_ROW, TWIN_ROW
 from servotwin_core import gate
 
 _BACKENDS = {
@@ -16,6 +16,8 @@ _BACKENDS = {
     "emulated": ("emulated servos, not hardware", "bold yellow"),
 }
 _COLUMNS = ("asked", "applied", "measured")
+_GAP_COLUMNS = (("delay\nms", "delay_ms", 1), ("MAE\nmrad", "mae_rad", 1e3), ("phase\ndeg", "phase_deg", 1))
+"""Title, figure, and the factor to the title's unit."""
 _HASH_DIGITS = 12
 
 
@@ -45,6 +47,8 @@ def _heading(frame: Snapshot) -> Iterator[Text]:
             worst = max(bus.missed_by_joint, key=bus.missed_by_joint.__getitem__)
             line += f", most by {worst} ({bus.missed_by_joint[worst]})"
         yield _text(line, "yellow" if bus.missed else "") + _stale(frame, BUS_ROW)
+    if _twinned(frame):
+        yield Text("twin: positive delay and phase mean that the robot is late") + _stale(frame, TWIN_ROW)
 
 
 def _loop(frame: Snapshot) -> Text:
@@ -58,7 +62,7 @@ def _loop(frame: Snapshot) -> Text:
 
 def _problems(frame: Snapshot) -> Iterator[Text]:
     """Those that the table does not show. They stand above it, since a short terminal cuts off its end."""
-    in_table = {gate.NAME, *(f"servo {name}" for name in frame.joints)}
+    in_table = {gate.NAME, *(f"{kind} {name}" for kind in ("servo", TWIN_ROW) for name in frame.joints)}
     for each in frame.problems:
         if each.name not in in_table or each.level == "error":
             style = "bold red" if each.level == "error" else "yellow"
@@ -72,12 +76,25 @@ def _table(frame: Snapshot) -> Table:
         stale = name in frame.stale
         title = f"{name}\n(stale)" if stale else name
         table.add_column(title, justify="right", no_wrap=True, min_width=7, style="dim" if stale else "")
+    twinned = _twinned(frame)
+    for title, *_ in _GAP_COLUMNS if twinned else ():
+        table.add_column(title, justify="right", no_wrap=True, style="dim" if TWIN_ROW in frame.stale else "")
     table.add_column("why\n(stale)" if gate.NAME in frame.stale else "why", overflow="fold")
     for name, joint in frame.joints.items():
-        why = "; ".join(filter(None, (joint.reason, joint.problem)))
+        why = "; ".join(filter(None, (joint.reason, joint.problem, joint.twin and joint.twin.warning)))
         angles = map(_angle, (joint.asked, joint.applied, joint.measured))
-        table.add_row(_text(name), *angles, _text(why, "yellow"))
+        table.add_row(_text(name), *angles, *(_gap(joint.twin) if twinned else ()), _text(why, "yellow"))
     return table
+
+
+def _twinned(frame: Snapshot) -> bool:
+    return any(joint.twin for joint in frame.joints.values())
+
+
+def _gap(gap: Gap | None) -> Iterator[str]:
+    for _, name, factor in _GAP_COLUMNS:
+        value = getattr(gap, name, None)
+        yield "-" if value is None else format(value * factor, "z.1f")
 
 
 def _angle(value: float | None) -> str:

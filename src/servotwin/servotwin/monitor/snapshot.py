@@ -8,6 +8,17 @@ FORMAT_VERSION = 1
 
 
 @dataclass(frozen=True)
+class Gap:
+    """A joint against its twin, over the sliding window."""
+
+    delay_ms: float | None
+    mae_rad: float | None
+    phase_deg: float | None
+    warning: str | None
+    """Which thresholds it is past."""
+
+
+@dataclass(frozen=True)
 class Joint:
     asked: float | None
     applied: float | None
@@ -16,6 +27,8 @@ class Joint:
     """Why applied is not what was asked."""
     problem: str | None
     """What is wrong with the servo or its reading."""
+    twin: Gap | None
+    """None in a run that has no twin."""
 
 
 @dataclass(frozen=True)

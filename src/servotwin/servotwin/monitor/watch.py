@@ -9,12 +9,12 @@ from itertools import pairwise
 from typing import Any
 
 from servotwin.monitor._joints import Angles, Asked, explain
-from servotwin.monitor.snapshot import Bus, Joint, Loop, Policy, Problem, Snapshot
+from servotwin.monitor.snapshot import Bus, Gap, Joint, Loop, Policy, Problem, Snapshot
 from servotwin_core import gate
 from servotwin_core.backend import Level, Status
 from servotwin_core.robot import Robot
 
-POLICY_ROW, BUS_ROW = "policy", "bus"
+POLICY_ROW, BUS_ROW, TWIN_ROW = "policy", "bus", "twin"
 _SERVO_ROW = "servo "
 _STALE_S = 1.0
 """Five of the backend's reports. A loop slower than 3 Hz gets three periods."""
@@ -115,8 +115,16 @@ class Watch:
                 angles[2],
                 explain(asked.get(name), applied.get(name), reasons.get(name), limits),
                 unread if servo.level == Level.OK else servo.message,
+                self._gap(f"{TWIN_ROW} {name}"),
             )
         return joints
+
+    def _gap(self, name: str) -> Gap | None:
+        if name not in self._rows:
+            return None
+        row = self._row(name)
+        delay, mae, phase = (_number(row, key) for key in ("delay_ms", "mae_rad", "phase_deg"))
+        return Gap(delay, mae, phase, None if row.level == Level.OK else row.message)
 
     def _policy(self) -> Policy | None:
         """The policy's node knows of a switch or a swap; `run_info` knows only how the run began."""
@@ -148,6 +156,13 @@ def _finite(value: float | None) -> float | None:
 
 def _text(value: object) -> str | None:
     return str(value) if value else None
+
+
+def _number(row: Status, key: str) -> float | None:
+    try:
+        return _finite(float(row.values.get(key, "")))
+    except ValueError:
+        return None
 
 
 def _count(row: Status, key: str) -> int | None:
