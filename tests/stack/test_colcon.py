@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from controlling import needs_manager
 from replay_compare import formats
 from running import background, environment
 from support import ROOT
@@ -68,6 +69,20 @@ def test_ros2_launch_runs_each_backend_to_the_end_of_its_duration(sourced, backe
     log = formats.load(tmp_path / "bag")
     assert log.origin == ("sim" if backend == "sim" else "emulated")
     assert log.positions.values.std() > 0.05
+
+
+@pytest.mark.full_ros
+@needs_manager
+@pytest.mark.parametrize("backend", ["sim", "both"])
+def test_ros2_launch_runs_through_ros2_control(sourced, backend, tmp_path):
+    port = [] if backend == "sim" else ["port:=emulated"]
+    arguments = [f"backend:={backend}", "motion:=chirp", "duration:=3", f"bag:={tmp_path / 'bag'}", *port]
+    with background(launch(sourced, "control:=ros2_control", *arguments), tmp_path) as run:
+        assert run.finish() == 0, run.output
+        assert run.processes() == {}
+        assert "controller_manager" in run.output
+        assert ("delay" in run.output) == (backend == "both")
+    assert formats.load(tmp_path / "bag").positions.values.std() > 0.05
 
 
 @pytest.mark.full_ros

@@ -1,0 +1,141 @@
+"""Whole runs through the real controller_manager."""
+
+import os
+import signal
+import sys
+
+import numpy as np
+import pytest
+from rosbags.highlevel import AnyReader
+
+from controlling import needs_manager
+from replay_compare import formats
+from running import SERVOTWIN, background, report, servotwin
+
+pytestmark = [pytest.mark.full_ros, needs_manager]
+
+RUN = ["run", "--robot", "pendulum_xl330", "--control", "ros2_control"]
+BACKENDS = pytest.mark.parametrize(
+    "backend", [[], ["--backend", "real", "--port", "emulated"]], ids=["sim", "emulated"]
+)
+
+_USER = """
+import rclpy
+from diagnostic_msgs.msg import DiagnosticArray
+from sensor_msgs.msg import JointState
+rclpy.init()
+node = rclpy.create_node("user")
+seen = {"gate": "", "position": 0.0}
+def on_rows(message):
+    seen.update({"gate": row.message for row in message.status if row.name == "safety gate"})
+node.create_subscription(DiagnosticArray, "diagnostics", on_rows, 10)
+node.create_subscription(JointState, "joint_states", lambda m: seen.update(position=m.position[0]), 1)
+def until(happened):
+    while not happened():
+        rclpy.spin_once(node, timeout_sec=0.1)
+"""
+
+TRAJECTORY = """
+from builtin_interfaces.msg import Duration
+from control_msgs.action import FollowJointTrajectory
+from rclpy.action import ActionClient
+from trajectory_msgs.msg import JointTrajectoryPoint
+client = ActionClient(node, FollowJointTrajectory, "arm/follow_joint_trajectory")
+until(lambda: client.server_is_ready() and seen["gate"] == "applying what is asked")
+goal = FollowJointTrajectory.Goal()
+goal.trajectory.joint_names = ["pendulum"]
+goal.trajectory.points = [
+    JointTrajectoryPoint(positions=[x], time_from_start=Duration(sec=t)) for t, x in ((1, 0.5), (2, -0.3))
+]
+until((sent := client.send_goal_async(goal)).done)
+until((result := sent.result().get_result_async()).done)
+assert result.result().result.error_code == 0
+until(lambda: abs(seen["position"] + 0.3) < 0.1)
+assert node.count_publishers("joint_states") == 1
+"""
+
+FORWARD = """
+from std_msgs.msg import Float64MultiArray
+publisher = node.create_publisher(Float64MultiArray, "forward_position_controller/commands", 1)
+until(lambda: seen["gate"] == "waiting for the first command")
+timer = node.create_timer(0.02, lambda: publisher.publish(Float64MultiArray(data=[5.0])))
+until(lambda: seen["gate"] == "clamped to the joint's limits")
+timer.cancel()
+until(lambda: seen["gate"] == "holding: commands stopped")
+"""
+
+
+def user_does(script, run, folder):
+    with background([sys.executable, "-P", "-c", _USER + script], folder) as user:
+        run.wait_until(lambda: user.process.poll() is not None)
+        assert user.finish() == 0, user.output
+
+
+def interrupt(run):
+    os.killpg(run.process.pid, signal.SIGINT)
+    assert run.finish() == 0, run.output
+    assert run.processes() == {}
+
+
+def messages(bag, topic):
+    with AnyReader([bag]) as reader:
+        wanted = [each for each in reader.connections if each.topic == topic]
+        assert wanted
+        return [reader.deserialize(raw, each.msgtype) for each, _, raw in reader.messages(wanted)]
+
+
+@BACKENDS
+def test_a_motion_reaches_the_backend_unchanged_and_the_topics_keep_their_meaning(backend, tmp_path):
+    bag = tmp_path / "bag"
+    motion = ["--motion", "sine", "--duration", 3, "--namespace", "left/arm", "--bag", bag]
+    with background([*SERVOTWIN, *RUN, *backend, *motion], tmp_path) as run:
+        assert run.finish() == 0, run.output
+        assert run.processes() == {}
+    states, asked, applied = (
+        messages(bag, f"/left/arm/joint_{name}") for name in ("states", "commands", "commands_applied")
+    )
+    stamps = [(each.header.stamp.sec, each.header.stamp.nanosec) for each in states]
+    assert stamps == sorted(set(stamps))
+    assert len(applied) < 1.5 * len(asked), "controller_manager's repeats got through"
+    targets = {each.position[0] for each in asked}
+    assert len({each.position[0] for each in applied} & targets) > 20
+    assert formats.load(bag).positions.values.std() > 0.05
+
+
+@BACKENDS
+def test_a_trajectory_controllers_run_is_recorded_and_compared(backend, tmp_path):
+    bag, file = tmp_path / "bag", tmp_path / "arm.yaml"
+    file.write_text("arm: {ros__parameters: {type: joint_trajectory_controller/JointTrajectoryController}}")
+    with background([*SERVOTWIN, *RUN, *backend, "--controller", file, "--bag", bag], tmp_path) as run:
+        user_does(TRAJECTORY, run, tmp_path)
+        interrupt(run)
+    targets = formats.load(bag).targets.values
+    assert (targets.max(), targets[-1, 0]) == pytest.approx((0.5, -0.3), abs=0.1)
+    assert np.isfinite([each.position for each in messages(bag, "/joint_commands")]).all()
+    assert report("replay", bag, "--robot", "pendulum_xl330")["joints"]["pendulum"]["mae_rad"] < 0.03
+
+
+def test_the_gate_clamps_the_forward_controller_and_holds_when_its_publisher_stops(tmp_path):
+    with background([*SERVOTWIN, *RUN, "--external", "--bag", tmp_path / "bag"], tmp_path) as run:
+        user_does(FORWARD, run, tmp_path)
+        interrupt(run)
+    assert formats.load(tmp_path / "bag").targets.values.max() == 3.1
+
+
+def test_the_gate_holds_when_the_policy_hangs_and_the_run_fails_when_the_manager_dies(tmp_path):
+    with background([*SERVOTWIN, *RUN, "--motion", "sine", "--no-record"], tmp_path) as run:
+        user_does("until(lambda: seen['gate'] == 'applying what is asked')", run, tmp_path)
+        os.kill(policy := run.pid_of("policy_node"), signal.SIGSTOP)
+        user_does("until(lambda: seen['gate'] == 'holding: commands stopped')", run, tmp_path)
+        os.kill(policy, signal.SIGCONT)
+        user_does("until(lambda: seen['gate'] == 'applying what is asked')", run, tmp_path)
+        os.kill(run.pid_of("ros2_control_node"), signal.SIGKILL)
+        assert run.finish() == 1
+        assert "controller_manager: ended by SIGKILL" in run.output
+        assert run.processes() == {}
+
+
+def test_a_controller_that_is_not_installed_is_named(tmp_path):
+    file = tmp_path / "arm.yaml"
+    file.write_text("arm: {ros__parameters: {type: absent/Controller}}")
+    assert "could not load arm" in servotwin(*RUN, "--controller", file, "--no-record", status=2).stderr
