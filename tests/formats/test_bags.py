@@ -5,10 +5,12 @@ import sys
 
 import numpy as np
 import pytest
+import zstandard
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from rosbags.highlevel import AnyReader
+from rosbags.rosbag2 import CompressionFormat, CompressionMode, Writer
 from rosbags.typesys import Stores, get_typestore
 from ruamel.yaml import YAML
 
@@ -236,5 +238,48 @@ def test_other_peoples_bags_give_a_message_and_never_an_empty_log():
     bags = [path.parent for path in (SHARED / "rosbag2").rglob("metadata.yaml")]
     assert len(bags) > 10
     for bag in bags:
-        with pytest.raises(InputError, match=r"its topics are \S|has no \.mcap file"):
+        with pytest.raises(InputError, match=r"its topics are \S"):
             formats.load(bag)
+
+
+def record_sqlite3(path, topics, mode="NONE"):
+    writer = Writer(path, version=9)
+    writer.set_compression(CompressionMode[mode], CompressionFormat.ZSTD)
+    with writer:
+        for topic, messages in topics.items():
+            kind = STRING if topic.endswith("run_info") else JOINT_STATE
+            connection = writer.add_connection(topic, kind, typestore=STORE)
+            for index, raw in enumerate(messages):
+                writer.write(connection, RECEIVED_NS + index, raw)
+    return path
+
+
+@pytest.mark.parametrize("mode", ["NONE", "FILE", "MESSAGE"])
+def test_sqlite3_storage_is_read_however_it_is_compressed(tmp_path, mode):
+    bag = record_sqlite3(tmp_path / "b", run(), mode).rename(tmp_path / "what? 100%")
+    for path in bag, next(bag.glob("*.db3*")):
+        log = formats.load(path)
+        assert (log.origin, log.warnings) == ("real", ())
+        assert_allclose(log.positions.values[:, 0], np.arange(5) / 1e4)
+
+
+def test_sqlite3_storage_that_was_never_closed_gives_a_warning(tmp_path):
+    (record_sqlite3(tmp_path / "b", run()) / "metadata.yaml").unlink()
+    assert "may have been cut short" in formats.load(tmp_path / "b").warnings[0]
+
+
+def test_damaged_sqlite3_storage_is_refused_with_the_cause(tmp_path):
+    storage = next(record_sqlite3(tmp_path / "b", run()).glob("*.db3"))
+    storage.write_bytes(storage.read_bytes()[:5000])
+    with pytest.raises(InputError, match="cut short or damaged"):
+        formats.load(tmp_path / "b")
+
+
+def test_a_compressed_file_is_read_once_with_or_without_its_unpacked_copy(tmp_path):
+    plain = record(tmp_path / "b", run() | {"/joint_states": [state(0, {"a": 1})] * 5}) / "b_0.mcap"
+    (tmp_path / "b" / "b_0.mcap.zstd").write_bytes(zstandard.compress(plain.read_bytes()))
+    beside = formats.load(tmp_path / "b")
+    plain.unlink()
+    for log in beside, formats.load(tmp_path / "b"):
+        assert (len(log.positions), len(log.warnings)) == (5, 1)
+        assert "no header stamps" in log.warnings[0]

@@ -3,6 +3,7 @@
 import struct
 import sys
 import time
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,8 +15,11 @@ from std_msgs.msg import String
 
 from replay_compare.recorder import Recorder
 from servotwin_core import topics
+from servotwin_core.backend import Level, Status
+from servotwin_core.errors import ServotwinError
 from servotwin_core.ros import qos
 from servotwin_core.ros.host import Host, run_node, waiting
+from servotwin_core.ros.messages import diagnostics
 from servotwin_core.schema import Section
 
 _FLUSH_S = 0.25
@@ -55,7 +59,9 @@ class RecorderSettings(Section):
 class RecorderNode:
     def __init__(self, host: Host, recorder: Recorder, settings: RecorderSettings) -> None:
         self._recorder, self._simulated_time = recorder, settings.fast
+        self._host, self._bag = host, settings.bag
         self._now = 0
+        self._alarm: Any = None
         self._subscriptions: dict[str, Any] = {}
         foreign = (topics.CMD_VEL, topics.IMU) if settings.foreign_imu else (topics.CMD_VEL,)
         for topic, kind in _TOPICS.items():
@@ -67,7 +73,19 @@ class RecorderNode:
             self._subscriptions[name] = host.node.create_subscription(
                 kind, topic, callback, qos.LATCHED_COMPLETE if latched else whole, raw=True
             )
-        host.every(_FLUSH_S, recorder.flush)
+        host.every(_FLUSH_S, self._flush)
+
+    def _flush(self) -> None:
+        """A failed disk does not stop the run: a robot that is stopped in mid-stride falls."""
+        self._recorder.flush()
+        if not self._recorder.failure:
+            return
+        message = f"{self._bag}: {self._recorder.failure}. The run goes on, but is no longer recorded"
+        if not self._alarm:
+            self._alarm = self._host.publisher(DiagnosticArray, topics.DIAGNOSTICS)
+            with suppress(OSError):  # Standard error may be a file on the same disk.
+                print(f"recorder: {message}", file=sys.stderr)
+        self._alarm.publish(diagnostics(time.time(), "", [Status("recorder", Level.ERROR, message)]))
 
     def _on_message(self, topic: str, stamped: bool, raw: Any) -> None:
         """The executor takes longer over a message than a lockstep run takes to make one."""
@@ -89,6 +107,8 @@ def _run(host: Host) -> None:
         RecorderNode(host, recorder, settings)
         host.spin()
         host.drain(lambda: recorder.count)
+    if recorder.failure:
+        raise ServotwinError(f"{settings.bag} holds only the start of the run: {recorder.failure}")
     if recorder.has_motion:
         print(f"recorded {settings.bag}", file=sys.stderr)
 

@@ -7,8 +7,9 @@ import numpy as np
 from rosbags.typesys import Stores, get_typestore
 
 from replay_compare.formats import _joint_state, _run_info
+from replay_compare.formats._bag_storage import METADATA, BagStorage
+from replay_compare.formats._bag_storage import recognises as recognises
 from replay_compare.formats._joint_state import JointStates
-from replay_compare.formats._mcap import McapStorage, is_mcap
 from replay_compare.formats._sensors import SENSORS, SensorMessages, messages
 from replay_compare.formats._series import side_by_side
 from replay_compare.formats.bag_writer import BagWriter
@@ -21,12 +22,6 @@ _JOINT_TOPICS = (STATES, APPLIED, COMMANDS, TORQUE)
 _SENSORS = {(sensor.topic, sensor.type): sensor for sensor in SENSORS}
 _MAX_STAMP_S = 2**31 - 1
 """A header's seconds are an int32."""
-
-
-def recognises(path: Path) -> bool:
-    if path.is_dir():
-        return (path / "metadata.yaml").is_file() or any(path.glob("*.mcap"))
-    return path.suffix.lower() == ".mcap" or path.name == "metadata.yaml" or is_mcap(path)
 
 
 def read(path: Path, robot: Robot | None) -> Log:
@@ -48,30 +43,26 @@ class _Bag:
     """The topics of ours that a bag holds, under any namespace."""
 
     def __init__(self, path: Path) -> None:
-        path = path.parent if path.name == "metadata.yaml" else path
-        # By length first, so that NAME_10 follows NAME_9.
-        files = sorted(path.glob("*.mcap"), key=lambda f: (len(f.name), f)) if path.is_dir() else [path]
-        if not files:
-            raise InputError(f"{path}: this bag has no .mcap file; only uncompressed MCAP files are read")
-        storage = McapStorage(files)
+        path = path.parent if path.name == METADATA else path
+        storage = BagStorage(path)
         self._path = path
         self._joints: dict[str, JointStates] = {}
         self._sensors: dict[str, SensorMessages] = {}
         self._run_info: dict[str, bytes] = {}
         self.types = storage.types
-        for topic, message in storage:
+        for topic, raw, received_ns in storage:
             if topic in self._joints:
-                self._joints[topic].add(message.data, message.log_time)
+                self._joints[topic].add(raw, received_ns)
             elif topic in self._sensors:
-                self._sensors[topic].add(message.data, message.log_time)
+                self._sensors[topic].add(raw, received_ns)
             elif sensor := _SENSORS.get((_leaf(topic), self.types[topic])):
                 self._sensors[topic] = SensorMessages(sensor)
-                self._sensors[topic].add(message.data, message.log_time)
+                self._sensors[topic].add(raw, received_ns)
             elif _leaf(topic) in _JOINT_TOPICS and self.types[topic] == _joint_state.TYPE:
                 self._joints[topic] = JointStates(f"{path}: {topic}")
-                self._joints[topic].add(message.data, message.log_time)
+                self._joints[topic].add(raw, received_ns)
             elif _leaf(topic) == RUN_INFO and self.types[topic] == _run_info.TYPE:
-                self._run_info[topic] = message.data
+                self._run_info[topic] = raw
         for states in self._joints.values():
             states.finish()
         self._warnings = storage.warnings

@@ -1,5 +1,6 @@
 """Writes a standard rosbag2 directory, as ROS 2 Jazzy does, with no ROS installed."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from io import StringIO
 from pathlib import Path
@@ -41,7 +42,6 @@ class BagWriter:
             self._file = self._storage.open("xb")
         self._mcap = Writer(self._file, chunk_size=_CHUNK_BYTES, compression=CompressionType.NONE)
         self._mcap.start(profile="ros2")
-        self.flush()
 
     def __enter__(self) -> Self:
         return self
@@ -93,12 +93,16 @@ class BagWriter:
         if self._file.closed:
             return
         metadata = self._metadata()
-        with naming_os_errors(self._path):
-            with self._file:
-                self._mcap.add_metadata("rosbag2", {"serialized_metadata": _yaml(metadata)})
-                self._mcap.finish()  # type: ignore[no-untyped-call]
-            text = _yaml({"rosbag2_bagfile_information": metadata})
-            (self._path / "metadata.yaml").write_text(text, encoding="utf-8")
+        with self._file:
+            self._mcap.add_metadata("rosbag2", {"serialized_metadata": _yaml(metadata)})
+            self._mcap.finish()  # type: ignore[no-untyped-call]
+        text = _yaml({"rosbag2_bagfile_information": metadata})
+        (self._path / "metadata.yaml").write_text(text, encoding="utf-8")
+
+    def abandon(self) -> None:
+        """After an `OSError`: leave the file as it is, with no index."""
+        with suppress(OSError):
+            self._file.close()
 
     def _metadata(self) -> dict[str, Any]:
         first, last = self._span_ns or (0, 0)

@@ -1,0 +1,85 @@
+"""A log as the messages that the robot's backend would have published."""
+
+import heapq
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from replay_compare.formats._series import side_by_side
+from servotwin_core import topics
+from servotwin_core.errors import InputError
+from servotwin_core.log import Log, Series
+from servotwin_core.robot import Robot
+from servotwin_core.run_info import FORMAT_VERSION
+from servotwin_core.units import Floats
+
+
+class Event(NamedTuple):
+    time: float
+    """Seconds from the log's first sample."""
+    topic: str
+    position: Floats
+    velocity: Floats | None
+
+
+class Playback:
+    """Values are in the robot's joint order, with NaN for what the log lacks. `log` has the robot's names."""
+
+    def __init__(self, log: Log, robot: Robot, duration: float | None = None) -> None:
+        if log.pendulum:
+            raise InputError(
+                f"{log.source}: brings its own pendulum, which the live twin cannot take; "
+                "use `servotwin replay`"
+            )
+        if not set(log.joints) & set(robot.names):
+            raise InputError(
+                f"{log.source}: has {', '.join(log.joints)}, and none is a joint of {robot.name}, which has "
+                f"{', '.join(robot.names)}. If only the names differ, add `aliases` to the robot file"
+            )
+        self._log, self._robot, self._duration = log, robot, duration or np.inf
+        self.warnings = list(log.warnings)
+        if lacking := [name for name in robot.names if name not in log.joints]:
+            self.warnings.append(f"lacks {', '.join(lacking)}, which the twin holds at home")
+        if extra := [name for name in log.joints if name not in robot.names]:
+            self.warnings.append(f"{robot.name} lacks {', '.join(extra)}, which the playback leaves out")
+
+    def run_info(self, ended: bool = False) -> dict[str, Any]:
+        """The log's own, so that an emulated run stays labelled and a faulty one marked."""
+        log = self._log
+        return {
+            **log.run_info,
+            "format_version": FORMAT_VERSION,
+            "backend": log.origin,
+            "playback_of": log.source,
+            "saved_log": {"warnings": self.warnings},
+            "ended": ended,
+        }
+
+    def events(self) -> Iterator[Event]:
+        """In order of time. At one time, what acts on the robot comes before what it measures."""
+        log = self._log
+        states = [log.positions] if log.velocities is None else [log.positions, log.velocities]
+        tables = {
+            topics.TORQUE: log.torque_enabled and self._for_robot(log.torque_enabled),
+            topics.APPLIED: self._for_robot(log.targets),
+            topics.STATES: side_by_side([self._for_robot(series) for series in states]),
+        }
+        start = min(table.time[0] for table in tables.values() if table)
+        rows = [self._rows(topic, table, start) for topic, table in tables.items() if table]
+        for event in heapq.merge(*rows, key=lambda event: event.time):
+            if event.time > self._duration:
+                return
+            yield event
+
+    def _for_robot(self, series: Series) -> Series:
+        values = np.full((len(series), len(self._robot.names)), np.nan)
+        for column, name in enumerate(self._log.joints):
+            if name in self._robot.names:
+                values[:, self._robot.index(name)] = series.values[:, column]
+        return Series(series.time, values)
+
+    def _rows(self, topic: str, table: Series, start: float) -> Iterator[Event]:
+        count = len(self._robot.names)
+        for time, row in zip(table.time - start, table.values, strict=True):
+            yield Event(float(time), topic, row[:count], row[count:] if len(row) > count else None)

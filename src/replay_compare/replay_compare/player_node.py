@@ -1,0 +1,66 @@
+"""The player's node: takes the hardware's place beside the twin, and publishes a log at its own pace.
+
+It has no publisher of `joint_commands`, so it can move nothing.
+"""
+
+import json
+import sys
+import time
+from pathlib import Path
+
+from sensor_msgs.msg import JointState
+from std_msgs.msg import String
+
+from replay_compare import formats
+from replay_compare.playback import Playback
+from servotwin_core import topics
+from servotwin_core.robot import Positive
+from servotwin_core.ros import qos
+from servotwin_core.ros.host import Host, run_node
+from servotwin_core.ros.messages import JointPublisher
+from servotwin_core.settings import Commas, RobotSettings
+
+_NAP_S = 0.1
+"""The longest that a signal goes unheeded in a gap of the log."""
+
+
+class PlayerSettings(RobotSettings):
+    log: Path
+    """The recording to play, in any format that servotwin reads."""
+    duration: Positive | None = None
+    """Seconds of the log to play. Otherwise all of it."""
+    wait_for: Commas[tuple[str, ...]] = ()
+    """Nodes that must be subscribed to the states and the applied targets before it starts."""
+
+
+def _run(host: Host) -> None:
+    settings = host.settings(PlayerSettings)
+    robot = settings.load()
+    playback = Playback(formats.load(settings.log, robot), robot, settings.duration)
+    publishers = {
+        topic: JointPublisher(host.publisher(JointState, topic), robot.names)
+        for topic in (topics.TORQUE, topics.APPLIED, topics.STATES)
+    }
+    run_info = host.publisher(String, topics.RUN_INFO, qos.LATCHED)
+    host.require_sole_publisher(topics.APPLIED)
+    for warning in playback.warnings:
+        print(f"warning: {settings.log}: {warning}", file=sys.stderr)
+    host.wait_for(dict.fromkeys((topics.APPLIED, topics.STATES), settings.wait_for), serving=True)
+    run_info.publish(String(data=json.dumps(playback.run_info())))
+    with host.spinning():
+        epoch, start = time.time(), time.monotonic()
+        for event in playback.events():
+            while not host.stopping and (early := start + event.time - time.monotonic()) > 0:
+                time.sleep(min(early, _NAP_S))
+            if host.stopping:
+                break
+            publishers[event.topic].publish(epoch + event.time, event.position, event.velocity)
+    run_info.publish(String(data=json.dumps(playback.run_info(ended=True))))
+
+
+def main() -> int:
+    return run_node("player", _run)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
