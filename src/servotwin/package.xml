@@ -13,7 +13,6 @@
   <exec_depend>servo_hw_interface</exec_depend>
   <exec_depend>servotwin_core</exec_depend>
 
-  <exec_depend>ament_index_python</exec_depend>
   <exec_depend>controller_manager</exec_depend>
   <exec_depend>controller_manager_msgs</exec_depend>
   <exec_depend>diagnostic_msgs</exec_depend>
