@@ -111,7 +111,7 @@ def test_a_named_model_has_only_its_own_terms(model):
 def test_a_log_with_another_acceleration_limit_is_named_and_does_not_bend_the_fit(pendulum, logs_of):
     odd = replace(logs_of(max_acceleration=40, delay=0.01)[1], source="odd")
     result = fit([*logs_of(delay=0.01), odd], pendulum)
-    assert result.params["pendulum"].max_acceleration > 200
+    assert result.params["pendulum"].max_acceleration == math.inf
     assert result.params["pendulum"].delay == pytest.approx(0.01, abs=1e-3)
     assert result.warnings[0].startswith("odd: seems recorded with an acceleration limit")
 

@@ -15,7 +15,7 @@ from replay_compare.fit import _loss
 from replay_compare.fit._problem import Subject, Values
 from servotwin_core.units import Floats
 
-_LIMITS = np.append(np.inf, np.geomspace(160, 5, 23))
+_LIMITS = np.append(np.inf, np.geomspace(160, 5, 63))
 """rad/s^2, from open to tight."""
 _CLEAR = 0.15
 """A log prefers a limit, or none, if that lowers its loss by this share."""

@@ -46,8 +46,13 @@ class Candidate:
 
 
 def sketch(subject: Subject, stop: Event) -> Candidate:
-    """One quick fit of the parameters that matter most."""
-    return _Search(subject, stop).fit(SKETCH, dict(subject.start), new=SKETCH, tolerance=5 * _TOLERANCE)
+    """A quick fit of what matters most, with and without an acceleration limit, which can pass for delay."""
+    search, start = _Search(subject, stop), dict(subject.start)
+    without, limited = (
+        search.fit(names, start, new=names, tolerance=5 * _TOLERANCE)
+        for names in (set(SKETCH) - {"max_acceleration"}, set(SKETCH))
+    )
+    return limited if limited.beats(without) else without
 
 
 def select(subject: Subject, stop: Event) -> Candidate:
