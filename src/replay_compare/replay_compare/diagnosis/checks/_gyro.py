@@ -41,7 +41,7 @@ def _ratios(evidence: Evidence) -> dict[str, float]:
         expected = np.einsum("raj,rj->ra", evidence.body.imu_axes(position), velocity)
         return float(np.linalg.norm(gyro - expected, axis=1).mean()) + _NOISE_RAD_S
 
-    carries = evidence.body.imu_axes(position[:1]).any(axis=(0, 1))
+    carries = np.abs(evidence.body.imu_axes(position[:1])).sum(axis=(0, 1))
     ratios, now = {}, error(position, velocity)
     for name in setup.columns:
         if carries[index := setup.robot.index(name)]:

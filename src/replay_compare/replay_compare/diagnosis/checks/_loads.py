@@ -38,7 +38,7 @@ class Body:
             mujoco.mj_comPos(model, data)
             mujoco.mj_comVel(model, data)
             mujoco.mj_rne(model, data, 1, out)
-        return torque[:, self._dofs]
+        return np.asarray(torque[:, self._dofs])
 
     def in_line(self, first: int, second: int) -> bool:
         """Whether one of two joints carries the other, so that turning either changes the other's load."""

@@ -29,7 +29,8 @@ class Setup:
         else:
             found = {self.robot.find(name): column for column, name in enumerate(self.log.joints)}
             named = {name: found[name] for name in self.robot.names if name in found}
-        filled = np.isfinite(self.log.targets.values).any(0) & np.isfinite(self.log.positions.values).any(0)
+        both = (self.log.targets, self.log.positions)
+        filled = np.array([np.isfinite(each.values).any(axis=0) for each in both]).prod(axis=0)
         return {name: column for name, column in named.items() if filled[column]}
 
     def p_gain(self, joint: str) -> float:
