@@ -93,6 +93,20 @@ def test_a_disk_that_is_already_full_is_refused(tmp_path, writer):
     assert f"InputError: {bag}: No space left on device" in done.stderr
 
 
+AWAIT_ALARM = """
+import rclpy
+from diagnostic_msgs.msg import DiagnosticArray
+
+rclpy.init()
+node, rows = rclpy.create_node("listener"), {}
+note = lambda message: rows.update({row.name: row for row in message.status})
+node.create_subscription(DiagnosticArray, "diagnostics", note, 10)
+while "recorder" not in rows:
+    rclpy.spin_once(node)
+print(rows["recorder"].message)
+"""
+
+
 @pytest.mark.ros
 def test_a_run_goes_on_when_its_disk_fails_and_says_so(bag, tmp_path):
     command = [*SERVOTWIN, "run", "--robot", "pendulum_sts3215", "--motion", "sine", "--bag", bag]
@@ -101,6 +115,9 @@ def test_a_run_goes_on_when_its_disk_fails_and_says_so(bag, tmp_path):
         limit = (bag / "run.1_0.mcap").stat().st_size + 5000
         resource.prlimit(run.pid_of("recorder_node"), resource.RLIMIT_FSIZE, (limit, limit))
         run.wait_until(lambda: "File too large. The run goes on" in run.output)
+        with background([sys.executable, "-c", AWAIT_ALARM], tmp_path) as listener:
+            assert listener.finish() == 0
+        assert "no longer recorded" in listener.output
         assert run.pid_of("policy_node") and run.pid_of("recorder_node")
         run.process.send_signal(signal.SIGINT)
         assert run.finish() == 1

@@ -42,6 +42,7 @@ def record(bag):
             recorder.expect(each.topic, each.msgtype, latched=each.topic == "/run_info")
         for each, time_ns, raw in reader.messages():
             recorder.write(each.topic, bytes(raw), time_ns)
+        recorder.flush()
     return bag
 
 
@@ -63,7 +64,6 @@ def test_ros2_bag_info_counts_our_messages(bag):
 def test_ros2_bag_reindex_mends_a_bag_that_was_cut_short(bag):
     storage = record(bag) / "run.1_0.mcap"
     whole = storage.read_bytes()
-    # With mcap's writer, the first 32 KiB are one chunk, so the cut is made after the messages.
     storage.write_bytes(whole[: whole.rindex(b"serialized_metadata")])
     (bag / "metadata.yaml").unlink()
     ros2("bag", "reindex", bag)

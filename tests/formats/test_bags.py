@@ -1,7 +1,9 @@
 import json
 import signal
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 
 import numpy as np
 import pytest
@@ -266,6 +268,17 @@ def test_sqlite3_storage_is_read_however_it_is_compressed(tmp_path, mode):
 def test_sqlite3_storage_that_was_never_closed_gives_a_warning(tmp_path):
     (record_sqlite3(tmp_path / "b", run()) / "metadata.yaml").unlink()
     assert "may have been cut short" in formats.load(tmp_path / "b").warnings[0]
+
+
+def test_a_write_ahead_log_is_read_and_reading_leaves_no_files(tmp_path):
+    bag = record_sqlite3(tmp_path / "b", run())
+    files = set(bag.iterdir())
+    with closing(sqlite3.connect(next(bag.glob("*.db3")), isolation_level=None)) as database:
+        database.execute("PRAGMA journal_mode=WAL")
+        database.execute("DELETE FROM messages WHERE timestamp > ?", [RECEIVED_NS + 2])
+        assert len(formats.load(bag).positions) == 3
+    assert len(formats.load(bag).positions) == 3
+    assert set(bag.iterdir()) == files
 
 
 def test_damaged_sqlite3_storage_is_refused_with_the_cause(tmp_path):

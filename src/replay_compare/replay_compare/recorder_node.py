@@ -108,7 +108,8 @@ def _run(host: Host) -> None:
         host.spin()
         host.drain(lambda: recorder.count)
     if recorder.failure:
-        raise ServotwinError(f"{settings.bag} holds only the start of the run: {recorder.failure}")
+        kept = "holds only the start of the run" if recorder.has_motion else "was not recorded"
+        raise ServotwinError(f"{settings.bag} {kept}: {recorder.failure}")
     if recorder.has_motion:
         print(f"recorded {settings.bag}", file=sys.stderr)
 
