@@ -29,8 +29,10 @@ lint: install .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# A benchmark that misses its target fails, and the others still run.
 bench: install .venv/.dev
-	for benchmark in benchmarks/[a-z]*.py; do $(BIN)/python $$benchmark || exit 1; done
+	$(PIP) --no-build-isolation --editable ".[bench]"
+	missed=0; for each in benchmarks/[a-z]*.py; do $(BIN)/python $$each || missed=1; done; exit $$missed
 
 $(BASE): pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "servotwin needs Python 3.11 or later: make PYTHON=python3.12 ...")'
