@@ -18,7 +18,6 @@ from servotwin.bridge.urdf import urdf
 from servotwin.bridge.valve import Valve
 from servotwin_core import topics
 from servotwin_core.gate import in_robot_order
-from servotwin_core.robot import Robot
 from servotwin_core.ros import qos
 from servotwin_core.ros.host import Host, run_node
 from servotwin_core.ros.messages import floats
@@ -31,11 +30,14 @@ _WARN_EVERY_S = 5.0
 class BridgeSettings(RobotSettings):
     controllers: Commas[tuple[str, ...]] = ()
     """The user's controllers, whose output is joint_commands. Without any, the forward controller runs."""
+    driven: bool = False
+    """Wait for a policy to publish joint_commands, before the backend switches torque on."""
 
 
 class BridgeNode:
-    def __init__(self, host: Host, robot: Robot, own: tuple[str, ...]) -> None:
-        self._host, self._robot, self._own = host, robot, own
+    def __init__(self, host: Host, settings: BridgeSettings) -> None:
+        robot, own = settings.load(), settings.controllers
+        self._host, self._robot, self._own, self._driven = host, robot, own, settings.driven
         self._valve = Valve(robot, heartbeat=not own)
         self._poses: deque[list[float]] = deque(maxlen=round(robot.rate_hz) + 1)
         """The last second's complete readings."""
@@ -43,6 +45,8 @@ class BridgeNode:
         self._manager_has_pose = False
         self._output = topics.COMMANDS if own else names.PASSED
         self._passed = host.publisher(JointState, self._output)
+        if not own:
+            self._forward = host.publisher(Float64MultiArray, names.FORWARD_COMMANDS)
 
     def run(self) -> None:
         host = self._host
@@ -61,18 +65,26 @@ class BridgeNode:
             manager.wait("the end", lambda: host.stopping, math.inf)
 
     def _start_forward(self, manager: Manager) -> None:
-        """The policy and the backend start once we subscribe to them, so that comes last."""
+        """The policy starts once we subscribe to it. It times the gate's ramp from its first command, so
+        the whole way to the gate must be open by then."""
         manager.activate([names.FORWARD])
-        self._forward = self._host.publisher(Float64MultiArray, names.FORWARD_COMMANDS)
         manager.wait(names.FORWARD_COMMANDS, self._forward.get_subscription_count)
         self._listen(Float64MultiArray, names.FORWARD_COMMANDS, self._on_heartbeat, qos.ANYONES_NEWEST)
-        self._listen(JointState, topics.STATES, self._on_state, qos.NEWEST)
+        if self._driven:
+            commands = self._host.node.resolve_topic_name(topics.COMMANDS)
+            manager.wait("the policy", lambda: self._host.node.count_publishers(commands), math.inf)
+        self._start_backend(manager)
         self._listen(JointState, topics.COMMANDS, self._on_command, qos.RECENT)
+
+    def _start_backend(self, manager: Manager) -> None:
+        """It switches torque on once we subscribe to its states."""
+        manager.wait("the backend", self._passed.get_subscription_count, math.inf)
+        self._listen(JointState, topics.STATES, self._on_state, qos.NEWEST)
+        manager.wait("a complete reading", lambda: self._poses, math.inf)
 
     def _start_own(self, manager: Manager) -> None:
         """A controller starts by holding the pose that it reads, which must be a measured one."""
-        self._listen(JointState, topics.STATES, self._on_state, qos.NEWEST)
-        manager.wait("the backend", lambda: self._poses, math.inf)
+        self._start_backend(manager)
         self._listen(JointState, names.BROADCAST, self._on_broadcast, qos.ANYONES_NEWEST)
         manager.wait(f"{topics.STATES} to reach {names.MANAGER}", lambda: self._manager_has_pose)
         manager.activate(self._own)
@@ -92,8 +104,6 @@ class BridgeNode:
             self._manager_has_pose = [seen.get(name) for name in self._robot.names] in self._poses
 
     def _on_command(self, message: Any) -> None:
-        if not self._poses:
-            return
         others = np.array(self._poses[-1]) if self._asked is None else self._asked
         try:
             self._asked = in_robot_order(self._robot, message.name, floats(message.position), others)
@@ -113,8 +123,7 @@ class BridgeNode:
 
 
 def _run(host: Host) -> None:
-    settings = host.settings(BridgeSettings)
-    BridgeNode(host, settings.load(), settings.controllers).run()
+    BridgeNode(host, host.settings(BridgeSettings)).run()
 
 
 def main() -> int:

@@ -34,15 +34,12 @@ def bridged(processes: list[Process], options: RunOptions, robot: Robot, scratch
         ),
         executable=executable,
     )
-    settings = {"robot": robot_file(options.robot), "controllers": tuple(own) or None}
-    bridge = Process(names.NODE, "servotwin.bridge.node", ros_arguments(options.namespace, settings))
-
     readers = (names.NODE, "recorder") if options.record else (names.NODE,)
     policy = [_with(each, {"wait_for": readers}) for each in processes if each.name == "policy"]
     backend, *others = (each for each in processes if each.name != "policy")
-    backend = _with(
-        backend, {} if policy else {"commander": names.NODE}, {} if own else {topics.COMMANDS: names.PASSED}
-    )
+    backend = _with(backend, {"commander": names.NODE}, {} if own else {topics.COMMANDS: names.PASSED})
+    settings = {"robot": robot_file(options.robot), "controllers": tuple(own) or None, "driven": bool(policy)}
+    bridge = Process(names.NODE, "servotwin.bridge.node", ros_arguments(options.namespace, settings))
     return [*policy, bridge, backend, *others, manager]
 
 
