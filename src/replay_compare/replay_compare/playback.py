@@ -40,7 +40,7 @@ class Playback:
         self._log, self._robot, self._duration = log, robot, duration or np.inf
         self.warnings = list(log.warnings)
         if lacking := [name for name in robot.names if name not in log.joints]:
-            self.warnings.append(f"lacks {', '.join(lacking)}, which the twin holds at home")
+            self.warnings.append(f"{log.source}: lacks {', '.join(lacking)}, which the twin holds at home")
         if extra := [name for name in log.joints if name not in robot.names]:
             self.warnings.append(f"{robot.name} lacks {', '.join(extra)}, which the playback leaves out")
 

@@ -44,7 +44,7 @@ def _run(host: Host) -> None:
     run_info = host.publisher(String, topics.RUN_INFO, qos.LATCHED)
     host.require_sole_publisher(topics.APPLIED)
     for warning in playback.warnings:
-        print(f"warning: {settings.log}: {warning}", file=sys.stderr)
+        print(f"warning: {warning}", file=sys.stderr)
     host.wait_for(dict.fromkeys((topics.APPLIED, topics.STATES), settings.wait_for), serving=True)
     run_info.publish(String(data=json.dumps(playback.run_info())))
     with host.spinning():
