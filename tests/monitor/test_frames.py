@@ -90,6 +90,7 @@ def test_what_is_not_finite_is_null_in_json_with_its_cause():
         "measured": None,
         "reason": gate.NOT_FINITE,
         "problem": "no reading",
+        "twin": None,
     }
 
 

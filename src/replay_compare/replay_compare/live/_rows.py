@@ -47,5 +47,5 @@ class Rows:
         if not len(rows):
             return rows
         near = np.abs(rows.time - rows.time[len(rows) // 2]) < _STRAY_S
-        self.dropped += np.count_nonzero(~near)
+        self.dropped += int(np.count_nonzero(~near))
         return Series(rows.time[near], rows.values[near])

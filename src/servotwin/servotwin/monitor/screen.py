@@ -81,7 +81,9 @@ def _table(frame: Snapshot) -> Table:
         table.add_column(title, justify="right", no_wrap=True, style="dim" if TWIN_ROW in frame.stale else "")
     table.add_column("why\n(stale)" if gate.NAME in frame.stale else "why", overflow="fold")
     for name, joint in frame.joints.items():
-        why = "; ".join(filter(None, (joint.reason, joint.problem, joint.twin and joint.twin.warning)))
+        why = "; ".join(
+            filter(None, (joint.reason, joint.problem, joint.twin.warning if joint.twin else None))
+        )
         angles = map(_angle, (joint.asked, joint.applied, joint.measured))
         table.add_row(_text(name), *angles, *(_gap(joint.twin) if twinned else ()), _text(why, "yellow"))
     return table
