@@ -26,7 +26,7 @@ def sourced(tmp_path_factory):
         )
     shutil.copy(ROOT / "pyproject.toml", checkout)
     built = subprocess.run(
-        [Path(sys.executable).with_name("colcon"), "build"], cwd=workspace, capture_output=True, text=True
+        [sys.executable, "-m", "colcon", "build"], cwd=workspace, capture_output=True, text=True
     )
     assert built.returncode == 0, built.stdout + built.stderr
     shutil.rmtree(workspace / "src")
@@ -108,3 +108,20 @@ def test_ros2_launch_names_a_bad_argument(sourced):
     )
     assert done.returncode != 0
     assert "'sim', 'real' or 'both'" in done.stdout + done.stderr
+
+
+INCLUDING = """<launch><group>
+  <push_ros_namespace namespace="left"/>
+  <include file="$(find-pkg-share servotwin)/launch/servotwin.launch.py">
+    <arg name="namespace" value="arm"/>
+  </include>
+</group></launch>"""
+
+
+@pytest.mark.full_ros
+def test_a_namespace_pushed_by_an_including_file_is_kept(sourced, tmp_path):
+    (tmp_path / "mine.launch.xml").write_text(INCLUDING)
+    arguments = ["robot:=pendulum_xl330", "motion:=sine", "duration:=1", f"bag:={tmp_path / 'bag'}"]
+    with background([*sourced, "ros2", "launch", tmp_path / "mine.launch.xml", *arguments], tmp_path) as run:
+        assert run.finish() == 0, run.output
+    assert "/left/arm/joint_states" in (tmp_path / "bag" / "metadata.yaml").read_text()

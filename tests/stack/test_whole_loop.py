@@ -83,7 +83,7 @@ import rclpy
 from sensor_msgs.msg import JointState
 rclpy.init()
 node = rclpy.create_node("mine")
-commands = node.create_publisher(JointState, "joint_commands", 10)
+commands = node.create_publisher(JointState, "joint_commands", rclpy.qos.qos_profile_sensor_data)
 def answer(state):
     for name in ("elbow_flex", "wrist_flex", "wrist_roll"):
         commands.publish(JointState(name=[name], position=[state.header.stamp.nanosec * 3e-10]))
@@ -97,6 +97,7 @@ def test_commands_for_single_joints_all_count_and_the_duration_starts_after_thei
         servotwin("run", "--robot", "so101", "--external", "--duration", 1, "--bag", tmp_path / "bag")
     log = formats.load(tmp_path / "bag")
     assert log.positions.time[-1] - log.targets.time[0] > 2.95
+    assert counts(tmp_path / "bag")["/joint_commands"] > 100
     elbow, _, roll = log.targets.values[log.targets.time > log.targets.time[0] + 2, 2:5].T
     assert len(set(elbow)) == pytest.approx(len(set(roll)), abs=2)
 

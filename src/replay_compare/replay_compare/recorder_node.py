@@ -54,6 +54,8 @@ class RecorderSettings(Section):
     """File messages under simulated time, so that a lockstep run plays back at its natural speed."""
     foreign_imu: bool = False
     """Another node publishes imu, perhaps with best effort."""
+    foreign_commands: bool = False
+    """The same for joint_commands."""
 
 
 class RecorderNode:
@@ -63,10 +65,14 @@ class RecorderNode:
         self._now = 0
         self._alarm: Any = None
         self._subscriptions: dict[str, Any] = {}
-        foreign = (topics.CMD_VEL, topics.IMU) if settings.foreign_imu else (topics.CMD_VEL,)
+        foreign = {
+            topics.CMD_VEL: True,
+            topics.IMU: settings.foreign_imu,
+            topics.COMMANDS: settings.foreign_commands,
+        }
         for topic, kind in _TOPICS.items():
             latched = topic.endswith((topics.RUN_INFO, topics.POLICY_INFO))
-            whole = qos.ANYONES_COMPLETE if topic in foreign else qos.COMPLETE
+            whole = qos.ANYONES_COMPLETE if foreign.get(topic) else qos.COMPLETE
             name = host.node.resolve_topic_name(topic)
             recorder.expect(name, f"{kind.__module__.split('.')[0]}/msg/{kind.__name__}", latched)
             callback = partial(self._on_message, name, hasattr(kind, "header"))

@@ -15,6 +15,7 @@ from replay_compare.velocity_script import load_script
 from servo_emulator.faults import parse_faults
 from servotwin.builtin import params_file, robot_file
 from servotwin.policy_client import located
+from servotwin.stack.control import bridged
 from servotwin.stack.options import EMULATED, RunOptions
 from servotwin.stack.process import Process, ros_arguments
 from servotwin_core.errors import InputError, unknown
@@ -61,8 +62,6 @@ class _Description:
         processes = [self._commander()] if self._driven else []
         processes += [self._simulator()] if options.backend == "sim" else self._hardware()
         if options.control == "ros2_control":
-            from servotwin.stack.control import bridged
-
             return bridged(processes, options, self._robot, self._scratch)
         return processes
 
@@ -73,8 +72,12 @@ class _Description:
             bag = options.bag or _new_bag(self._robot, options)
             formats.refuse_existing(bag)
             imu = self._robot.imu
-            foreign_imu = bool(imu and imu.device == "topic" and options.backend != "sim")
-            settings = {"bag": bag, "fast": options.fast, "foreign_imu": foreign_imu}
+            settings = {
+                "bag": bag,
+                "fast": options.fast,
+                "foreign_imu": bool(imu and imu.device == "topic" and options.backend != "sim"),
+                "foreign_commands": not self._driven and options.role == "all",
+            }
             processes.append(self._node("recorder", "replay_compare.recorder_node", **settings))
         return processes
 

@@ -1,6 +1,7 @@
 """The same processes as a launch description."""
 
 import atexit
+import posixpath
 import shutil
 import tempfile
 from pathlib import Path
@@ -34,6 +35,8 @@ def _start(context: Any) -> list[Any]:
         for argument, name in _ARGUMENTS.items()
         if (value := context.launch_configurations[argument])
     }
+    if pushed := context.launch_configurations.get("ros_namespace", "").strip("/"):
+        given["namespace"] = posixpath.join("/", pushed, given.get("namespace", "")).rstrip("/")
     options = validate(RunOptions, given, "launch arguments")
     require_ros()
     scratch = tempfile.mkdtemp(prefix="servotwin-")

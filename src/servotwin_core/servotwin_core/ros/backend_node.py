@@ -52,9 +52,8 @@ class BackendNode:
         self._info: dict[str, Any] = {}
         self._faults: list[str] = []
         host.node.managed = self
-        self._commands = host.node.create_subscription(
-            JointState, topics.COMMANDS, self._on_command, qos.RECENT
-        )
+        recent = qos.RECENT if settings.commander or lockstep else qos.ANYONES_RECENT
+        self._commands = host.node.create_subscription(JointState, topics.COMMANDS, self._on_command, recent)
         host.node.create_service(Trigger, topics.EMERGENCY_STOP, self._on_emergency)
 
     def run(self) -> None:

@@ -16,6 +16,8 @@ ANYONES_COMPLETE = QoSProfile(depth=2000, reliability=ReliabilityPolicy.BEST_EFF
 RECENT = QoSProfile(depth=64)
 """For a reader that takes all that is waiting, and acts once."""
 
+ANYONES_RECENT = QoSProfile(depth=64, reliability=ReliabilityPolicy.BEST_EFFORT)
+
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 
 LATCHED_COMPLETE = QoSProfile(depth=2000, durability=DurabilityPolicy.TRANSIENT_LOCAL)
