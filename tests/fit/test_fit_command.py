@@ -99,6 +99,17 @@ def test_a_plain_parameter_file_is_not_taken_for_a_fit(tmp_path):
 
 
 @pytest.mark.shared
+def test_the_real_pendulum_keeps_its_measured_gain_and_carries_over_to_four_times_its_p(servotwin, tmp_path):
+    logs = sorted((SHARED / "xl330-pendulum" / "train").iterdir())
+    stiff = [log for log in logs if json.loads(log.read_text())["kp"] == 800]
+    soft = [log for log in logs if log not in stiff]
+    assert servotwin("fit", *soft, "--validate", *stiff, "--out", tmp_path / "fit.json")[0] == 0
+    found = load_fit(tmp_path / "fit.json")
+    assert found.params["pendulum"].error_gain_ratio == pytest.approx(1, abs=0.03)  # As the logged PWM shows.
+    assert found.scores["validate"]["pendulum"].after <= 0.033
+
+
+@pytest.mark.shared
 @pytest.mark.xfail(strict=True, reason="it scores 46 mrad: it stalls up to 0.1 rad from the real servo")
 def test_the_real_pendulum_scores_33_mrad_at_a_gain_that_the_fit_has_not_seen(servotwin, tmp_path):
     train, validation = (

@@ -46,6 +46,9 @@ class Subject:
         groups = (tuple(name for name in group if name not in self.rules.fixed | idle) for group in EXTRAS)
         return [group for group in groups if group and self.rules.model != "pace"]
 
+    def with_start(self, changes: Values) -> "Subject":
+        return replace(self, start=self.start.model_copy(update=changes))
+
     def with_track(self, **changes: Any) -> "Subject":
         return replace(self, data=replace(self.data, track=replace(self.data.track, **changes)))
 

@@ -39,6 +39,7 @@ def refine(
     subjects: list[Subject], chosen: Sequence[Candidate], replay: Replay, each: Map, stop: Event
 ) -> Refined:
     """If the plant differs from the surrogate, the difference is taken off the readings for more steps."""
+    subjects = [subject.with_start(found.centre) for subject, found in zip(subjects, chosen, strict=True)]
     variables = _variables(subjects, [_fitted(*pair) for pair in zip(subjects, chosen, strict=True)])
     as_replayed = with_own_limits(subjects, {})
 

@@ -2,17 +2,18 @@
 
 import math
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from itertools import product
 from threading import Event
 
 import numpy as np
 
+from mujoco_sim_node.params import ServoParams
 from replay_compare.fit._descent import Minimum, descend
 from replay_compare.fit._loss import LEAST_LOSS
 from replay_compare.fit._problem import Problem, Subject, Values, Variable
 from replay_compare.fit.parameters import FRICTION, FRICTION_TERMS, PACE, PARAMETERS, SKETCH, TABLE
-from servotwin_core.units import Floats
+from servotwin_core.units import TICK_RAD, Floats
 
 _TOLERANCE = 0.004
 _MOST_STEPS = 15
@@ -26,6 +27,10 @@ _SPLITS = {
     "load_friction_stribeck": ("load_friction_motor_stribeck", "load_friction_external_stribeck"),
 }
 """A term of M4 is the two of M5 with equal coefficients."""
+_MISFIT = 3 * TICK_RAD
+"""A mean loss above this is far more than rounding leaves."""
+_MOTOR = ("kt", "R", "resistance_rise")
+_PLAIN_SHAPE = {name: ServoParams.model_fields[name].default for name in ("dtheta_stribeck", "alpha")}
 
 
 @dataclass(frozen=True)
@@ -36,6 +41,8 @@ class Candidate:
     unseen: Floats
     """Each block's loss, under a fit that did not see it."""
     readings: int
+    centre: Values = field(default_factory=dict)
+    """Where its prior is not round the start."""
 
     def beats(self, simpler: "Candidate") -> bool:
         gains = simpler.unseen - self.unseen
@@ -71,7 +78,32 @@ def select(subject: Subject, stop: Event) -> Candidate:
     if rules.model == "auto":
         best = search.choose_friction(best)
     best = search.prune(search.grow(best, groups), groups)
-    return search.simplify_friction(best) if rules.model == "auto" else best
+    if rules.model != "auto":
+        return best
+    best = search.simplify_friction(best)
+    inherited = any(getattr(subject.start, name) for name in FRICTION_TERMS)
+    if inherited and best.unseen.sum() > _MISFIT * best.readings and not stop.is_set():
+        fresh = _afresh(subject, groups, stop)
+        return best if best.beats(fresh) or stop.is_set() else fresh
+    return best
+
+
+def _afresh(subject: Subject, groups: list[tuple[str, ...]], stop: Event) -> Candidate:
+    """Motor and friction fitted at once, and never pruned: what the start has there is no safer.
+
+    Growing a model on another servo's friction terms bends the gain and the motor to suit them. No single
+    change then helps, and the result holds only at the gains and loads that were recorded.
+    """
+    rules = subject.rules
+    shape = {name: value for name, value in _PLAIN_SHAPE.items() if name not in rules.fixed}
+    search = _Search(subject.with_start(shape), stop)
+    names = {*PACE, *_MOTOR, *FRICTION["m5"], *rules.free}
+    values = search.with_friction(dict(subject.start) | shape, "m5")
+    if "resistance_rise" not in rules.fixed:
+        values["resistance_rise"] = PARAMETERS["resistance_rise"].tries[-1]
+    others = [group for group in groups if not names & set(group)]
+    best = search.grow(search.fit(names, values, new=names), others)
+    return replace(search.prune(best, others), centre=shape)
 
 
 class _Search:
