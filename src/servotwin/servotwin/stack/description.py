@@ -11,6 +11,7 @@ from policy_node.policy_set import PolicySet
 from policy_node.settings import PolicySettings
 from replay_compare import formats
 from replay_compare.output import Output
+from replay_compare.playback import Playback
 from replay_compare.velocity_script import load_script
 from servo_emulator.faults import parse_faults
 from servotwin.builtin import params_file, robot_file
@@ -84,7 +85,7 @@ class _Description:
     def _player(self) -> Process:
         options = self._options
         assert options.replay
-        formats.load(options.replay, self._robot)
+        Playback(formats.load(options.replay, self._robot), self._robot)
         settings = {"log": options.replay, "duration": options.duration}
         readers = ("twin", "compare", *self._recorder)
         return self._node(
