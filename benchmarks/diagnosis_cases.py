@@ -1,14 +1,14 @@
-"""How often one injected set-up mistake is the first finding, and how often a clean log yields one.
+"""How often one injected fault is the first finding, and how often a clean log yields a set-up mistake.
 
-    python benchmarks/diagnosis_cases.py [--each N] [--first-seed N] [--fit]
+    python benchmarks/diagnosis_cases.py [--each N] [--physics N] [--first-seed N] [--fit]
 
 tests/diagnosis/faulty_logs.py makes the cases, and says which faults count as observable. The thresholds were
 chosen on seeds below 1000 and on the real logs, so only the faults in those are new.
 
 `diagnose` lists the findings of `check_setup` first, and what it fits is never a set-up mistake. So its fit
 can only change the first finding by ranking several mistakes, and is skipped where there is just one, or
-none, which counts as a miss. `--fit` sends every case through `diagnose`. Exit status 1 if a target is
-missed.
+none, which counts as a miss. `--fit` sends every case through `diagnose`. Delay and friction always go
+through it, and their size must be right too. Exit status 1 if a target is missed.
 """
 
 import argparse
@@ -37,28 +37,32 @@ def recorded_case(robot, index):
 def judge(make, fit):
     case = make()
     found = check_setup(case.log, case.robot, load_params(case.robot)).findings
-    if fit or len(found) > 1:
+    if fit or case.size or len(found) > 1:
         found = diagnose(case.log, case.robot).findings
     mistakes = [(each.joint, each.cause) for each in found if each.mistake]
     right = bool(found) and case.is_named_by(found[0]) if case.cause else not mistakes
     if not right:
-        print(f"missed: {case.name} {case.joints}: found {mistakes}", flush=True)
+        seen = [(each.joint, each.cause, each.size, each.share) for each in found[:4]]
+        print(f"missed: {case.name} {case.joints} {case.size or ''}: found {seen}", flush=True)
+    elif case.size:
+        print(f"{case.name} {case.joints}: {case.size:.3f} found as {found[0].size:.3f}", flush=True)
     return right
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--each", type=int, default=6, help="cases of each kind")
+    parser.add_argument("--each", type=int, default=6, help="cases of each set-up mistake")
+    parser.add_argument("--physics", type=int, default=3, help="cases of each kind of delay, and of friction")
     parser.add_argument("--first-seed", type=int, default=1000)
     parser.add_argument("--fit", action="store_true")
     options = parser.parse_args()
     kinds = [(f"real, {kind}", partial(logs.real_case, kind)) for kind in logs.EDITS]
     kinds += [(kind, partial(logs.simulated_case, kind)) for kind in logs.EDITS + logs.IN_FILE + logs.HIDDEN]
     kinds += [("clean, simulated", logs.clean_case)] * 3
-    cases = [
-        (label, partial(make, seed))
-        for seed, (label, make) in enumerate(kinds * options.each, options.first_seed)
-    ]
+    physics = [(f"real, {kind}", partial(logs.physics_case, kind, real=True)) for kind in logs.PHYSICS[:2]]
+    physics += [(kind, partial(logs.physics_case, kind)) for kind in logs.PHYSICS]
+    drawn = physics * options.physics + kinds * options.each
+    cases = [(label, partial(make, seed)) for seed, (label, make) in enumerate(drawn, options.first_seed)]
     for robot in REAL:
         cases += [
             ("clean, real", partial(recorded_case, robot, i)) for i in range(len(logs.real_logs(robot)))

@@ -1,4 +1,4 @@
-"""Seeded logs with one set-up mistake in them, for the tests and for benchmarks/diagnosis_cases.py.
+"""Seeded logs with one fault in them, for the tests and for benchmarks/diagnosis_cases.py.
 
 A fault is observable if, by a rule that never looks at the checks:
 
@@ -9,7 +9,11 @@ A fault is observable if, by a rule that never looks at the checks:
   stay within its joints' travel, and touch nothing;
 - a gain or limit: it moves the joint by 5 ticks RMS from the same run without it, after the best shift in
   time, since the delay is unknown;
-- a supply: the log has its voltage, which falls by a fifth or more.
+- a supply: the log has its voltage, which falls by a fifth or more;
+- a delay of 40 to 100 ms, on one joint or on all: the shift moves their readings by 5 ticks on average;
+- dry friction, on one joint: it moves that joint by 5 ticks on average.
+
+A delay or friction is simulated with no other difference, since that would be a second cause of its kind.
 """
 
 from dataclasses import dataclass, replace
@@ -32,7 +36,9 @@ ROBOTS = ("so101", "pendulum_sts3215", "pendulum_xl330", "so101", "open_duck_min
 EDITS = ("inverted reading", "swapped readings", "offset reading", "degrees", "dropped_samples")
 IN_FILE = ("inverted in file", "offset in file", "swapped in file")
 HIDDEN = ("gain", "max_speed", "max_acceleration", "max_pwm", "supply")
+PHYSICS = ("delay on one", "delay on all", "friction")
 CAUSES = {"max_speed": "rate_limit", "max_acceleration": "rate_limit", "max_pwm": "torque_limit"}
+SIZE_TOLERANCE = 0.3
 
 
 @dataclass(frozen=True)
@@ -42,9 +48,11 @@ class Case:
     robot: Robot
     cause: str | None = None
     joints: tuple = ()
+    size: float | None = None
 
     def is_named_by(self, finding):
-        return finding.cause == self.cause and finding.joint in self.joints
+        named = finding.cause == self.cause and finding.joint in self.joints
+        return named and (self.size is None or abs(finding.size / self.size - 1) < SIZE_TOLERANCE)
 
 
 @cache
@@ -129,6 +137,38 @@ def real_case(kind, seed):
             return Case(
                 f"{kind}, real {log.source.rpartition('/')[2]}", made[0], robot, kind.split()[0], made[1]
             )
+
+
+def physics_case(kind, seed, real=False):
+    """A delay is edited into a real log, and is a servo parameter in a simulated one, as friction is."""
+    rng = np.random.default_rng(seed)
+    while True:
+        if real:
+            robot, sound = hanging("so101"), real_logs("so101")[rng.integers(len(real_logs("so101")))]
+            name = f"real {sound.source.rpartition('/')[2]}"
+        else:
+            robot, targets, _, name = _run(rng, ROBOTS[:-1])
+            sound = simulate(robot, targets)
+        joints = robot.names if kind == "delay on all" else (str(rng.choice(robot.names)),)
+        if kind == "friction":
+            servo = load_params(robot)[joints[0]]
+            size = rng.uniform(0.04, 0.1) * servo.kt * robot.supply.voltage / servo.R
+            faults = {f"{joints[0]}.friction_base": servo.friction_base + size}
+        else:
+            size = rng.uniform(0.04, 0.1)
+            faults = {f"{joint}.delay": load_params(robot)[joint].delay + size for joint in joints}
+        log = delayed(sound, joints, size) if real else simulate(robot, targets, faults)
+        change = np.abs(log.positions.values - sound.positions.values)
+        if np.nanmean(change[:, [sound.joints.index(joint) for joint in joints]]) > 5 * TICK_RAD:
+            named = (None,) if len(joints) > 1 else joints
+            return Case(f"{kind}, {name}", log, robot, kind.split()[0], named, size)
+
+
+def delayed(log, joints, seconds):
+    time, values = log.positions.time, log.positions.values.copy()
+    for column in map(log.joints.index, joints):
+        values[:, column] = np.interp(time - seconds, time, values[:, column])
+    return replace(log, positions=Series(time, values), velocities=None)
 
 
 def _run(rng, robots):

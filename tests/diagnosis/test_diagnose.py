@@ -7,13 +7,15 @@ import numpy as np
 import pytest
 from typer.testing import CliRunner
 
+from diagnosis import faulty_logs
 from mujoco_sim_node.params import load_params
 from mujoco_sim_node.plant import Plant
 from policy_node.onnx_policy import OnnxPolicy
 from replay_compare import formats
 from replay_compare.closed_loop import simulate
-from replay_compare.diagnosis import diagnose
+from replay_compare.diagnosis import Finding, diagnose
 from replay_compare.diagnosis._shapley import shapley
+from replay_compare.diagnosis._shares import ranked
 from servotwin.cli import _app
 from servotwin_core.errors import InputError
 from servotwin_core.log import Log, Series
@@ -79,6 +81,43 @@ def test_two_faults_share_the_gap_and_lag_is_not_dead_time():
     assert result.joints["shoulder_pan"].lag_s > 0.05
     assert result.joints["shoulder_pan"].dead_time_s == 0
     assert result.joints["wrist_roll"].dead_time_s == pytest.approx(0.03, abs=0.002)
+
+
+@pytest.mark.parametrize(
+    ("delay_s", "others", "first"),
+    [(0.06, "abc", "delay"), (0.01, "abc", "friction"), (0.06, "a", "friction")],
+)
+def test_long_delay_leads_among_many_findings(delay_s, others, first):
+    findings = [Finding(joint, "friction", 0.2, "N m", 0.3, "") for joint in others]
+    assert ranked([*findings, Finding("d", "delay", delay_s, "s", 0.1, "")])[0].cause == first
+
+
+@pytest.mark.shared
+def test_delay_edited_into_a_slow_real_log_is_first_and_no_offset():
+    log = next(each for each in faulty_logs.real_logs("so101") if each.source.endswith("single_joint_elbow"))
+    findings = diagnose(faulty_logs.delayed(log, log.joints, 0.08), ARM).findings
+    assert (findings[0].joint, findings[0].cause) == (None, "delay")
+    assert findings[0].size == pytest.approx(0.08, rel=faulty_logs.SIZE_TOLERANCE)
+    causes = [each.cause for each in findings]
+    assert "offset" not in causes
+    assert causes.count("contact") <= 1
+
+
+def test_a_few_readings_are_refused():
+    with pytest.raises(InputError, match="needs 50 readings, and it has 8"):
+        diagnose(simulated({}, seconds=0.15), ARM)
+
+
+def test_joint_that_never_moved_is_warned_of():
+    robot = builtin("pendulum_sts3215")
+    log = simulated({}, robot, seconds=2)
+    stuck = replace(log, positions=Series(log.positions.time, 0 * log.positions.values))
+    assert any("pendulum never moved" in each for each in diagnose(stuck, robot).warnings)
+
+
+def test_fit_does_not_write_a_file_named_dash():
+    run = CliRunner().invoke(_app, ["fit", "log.csv", "--robot", "so101", "--out", "-"])
+    assert "--json -" in str(run.exception)
 
 
 def test_shares_are_the_shapley_values_of_the_glove_game():

@@ -67,6 +67,7 @@ def test_one_of_bams_files_is_exported_too(command, table, tmp_path):
         (f"fit.json --robot {ROBOT} --out fit.json", "already exists"),
         (f"fit.json --robot {ROBOT} --out out --json fit.json", "not a servotwin report"),
         (f"fit.json --robot {ROBOT} --out out --json out", "both --out and --json"),
+        (f"fit.json --robot {ROBOT} --out -", "needs a folder"),
         (f"fit.json run.csv --robot {ROBOT} --out out", "put logs after --log"),
         (f"fit.json --robot {ROBOT} --out out --model gone.xml", "no such MJCF"),
         (f"gone.json --robot {ROBOT} --out out", "gone.json"),

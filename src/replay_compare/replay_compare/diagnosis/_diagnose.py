@@ -21,12 +21,19 @@ from replay_compare.formats._cleaning import require_radians
 from servotwin_core.errors import InputError, ServotwinError
 from servotwin_core.log import Log
 from servotwin_core.robot import Robot
-from servotwin_core.units import TICK_RAD
+from servotwin_core.units import TICK_RAD, Bools
 
 _PUSHED_RAD = 0.02
 """An error this large, which no servo parameter halves, comes from outside the servo."""
 _WORTH_A_FIT_RAD = 3 * TICK_RAD
 _CLEARLY_CLOSER = 0.7
+_SOUND_GAIN = (0.9, 1.5)
+"""Times the simulated one. The servos of the built-in SO-101 fit have 0.91 to 1.41."""
+_MORE_DAMPING = 1 / 6
+"""Of the back EMF's. That fit's arm joints have at most a twentieth more than the default."""
+_LEAST_READINGS = 50
+"""A second at the usual rate. Any of several causes explains fewer perfectly."""
+_STUCK_RAD = 2 * TICK_RAD
 
 
 def diagnose(
@@ -64,6 +71,8 @@ def _open_loop(
     mended = before = replays.errors([start])[0]
     if not replays.counts.any():
         raise InputError(f"{log.source}: no joint of {given.robot.name} has both targets and positions")
+    if (count := replays.counts.max()) < _LEAST_READINGS:
+        raise InputError(f"{log.source}: a diagnosis needs {_LEAST_READINGS} readings, and it has {count}")
     if not np.isfinite(mended).all():
         raise ServotwinError(f"the simulation of {given.robot.name} diverged; check the servo parameters")
     if checked.findings:
@@ -104,6 +113,11 @@ def _open_loop(
         warnings.append(
             f"{log.source}: no servo parameter explains {', '.join(pushed)}. If the robot stood, held or "
             "touched something, record it hanging free; otherwise check the MJCF"
+        )
+    if stuck := [names[each] for each in np.flatnonzero(replays.moved & (replays.travel < _STUCK_RAD))]:
+        warnings.append(
+            f"{log.source}: {', '.join(stuck)} never moved, though the target did. Check that torque was on, "
+            "that nothing blocked it and that the readings are fresh, before you believe a finding there"
         )
     if not replays.moved.any():
         warnings.append(f"{log.source}: no joint moved, so it says little about the servos")
@@ -146,10 +160,29 @@ def _explained(log: Log, replays: Replays, start: Twin) -> Twin:
     left = replays.errors([found])[0, replays.counts > 0].mean()
     if left > _WORTH_A_FIT_RAD:
         with suppress(InputError):  # A log too poor to fit keeps what the search found.
-            fitted = Twin(start.robot, fit([log], start.robot.with_base("fixed"), start=start.params).params)
+            fitted = _fitted(log, start, replays.moved)
             if replays.errors([fitted])[0, replays.counts > 0].mean() < _CLEARLY_CLOSER * left:
                 found = fitted
     return with_sensor_delays(replays, found)
+
+
+def _fitted(log: Log, start: Twin, moved: Bools) -> Twin:
+    """A fit within what a sound servo can be.
+
+    In one log, a free bias stands in for friction or mass, and damping or a low gain for dead time. A wrong
+    zero or gain is for the checks to find, and one large change for the search.
+    """
+    bounds = {}
+    for name, servo in start.params.items():
+        damping, ratio = servo.kt**2 / servo.R, servo.error_gain_ratio
+        bounds[f"{name}.friction_viscous"] = 0.0, servo.friction_viscous + _MORE_DAMPING * damping
+        bounds[f"{name}.error_gain_ratio"] = _SOUND_GAIN[0] * ratio, _SOUND_GAIN[1] * ratio
+    untimed = [f"{name}.delay" for name, moves in zip(start.robot.names, moved, strict=True) if not moves]
+    robot = start.robot.with_base("fixed")
+    found = fit([log], robot, start=start.params, fix=["encoder_bias", *untimed], bounds=bounds)
+    if found.interrupted:  # A fit keeps its best on Ctrl-C, but half a diagnosis would mislead.
+        raise KeyboardInterrupt
+    return Twin(start.robot, found.params)
 
 
 def _dead_time(twin: Twin, joint: str) -> float:

@@ -38,7 +38,8 @@ class Replays:
         self.time = np.concatenate([piece.time for piece in self.pieces])
         self.measured = np.concatenate([piece.measured for piece in self.pieces])
         self.counts = np.isfinite(self.measured).sum(axis=0)
-        self.moved = _range(self.log.targets.values, self.log.positions.values) > _LEAST_TRAVEL_RAD
+        self.travel = _range(self.log.positions.values)
+        self.moved = np.maximum(_range(self.log.targets.values), self.travel) > _LEAST_TRAVEL_RAD
         self.moved &= self.counts > 0
         self._plants = None if log.pendulum else Plants(twin.robot.with_base("fixed"), twin.params)
 
@@ -79,7 +80,6 @@ def _inputs(piece: Piece) -> tuple[Series, Floats, Floats, Series | None]:
     return piece.targets, piece.time, piece.start, piece.torque
 
 
-def _range(*tables: Floats) -> Floats:
-    """For each column, the widest range that it has in any one table."""
-    ranges = [np.fmax.reduce(table) - np.fmin.reduce(table) for table in tables]
-    return np.nan_to_num(np.fmax.reduce(ranges))
+def _range(table: Floats) -> Floats:
+    ranges: Floats = np.nan_to_num(np.fmax.reduce(table) - np.fmin.reduce(table))
+    return ranges

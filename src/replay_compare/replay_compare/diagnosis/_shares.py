@@ -22,6 +22,11 @@ _LEAST_SHARE = 0.01
 _HIDDEN = 5
 """One that adds error, by ceasing to hide another, must be this many times larger."""
 _EXACT_CAUSES = 5
+_ALIKE_DELAY_S = 0.012
+"""Delays this close are alike too: a real joint's is known no better."""
+_LONG_DELAY_S = 0.03
+"""A servo's own dead time is a few ms. This much more comes from the bus or the control loop."""
+_FEW = 3
 
 
 def split(replays: Replays, start: Twin, found: Twin, whole: float) -> list[Finding]:
@@ -44,7 +49,17 @@ def split(replays: Replays, start: Twin, found: Twin, whole: float) -> list[Find
             f"filter, or set simulation.imu_delay to {found.robot.simulation.imu_delay:.3f}."
         )
         kept.append(Finding(None, "imu_delay", late, "s", 0.0, sentence))
-    return sorted(kept, key=lambda each: -(each.share or 0))
+    return ranked(kept)
+
+
+def ranked(findings: Sequence[Finding]) -> list[Finding]:
+    """By share. Among many findings a long delay leads: it can be mended, and the rest is mostly physics."""
+
+    def leads(each: Finding) -> bool:
+        long = each.cause == "delay" and (each.size or 0) >= _LONG_DELAY_S
+        return long and (each.share or 0) > 0 and len(findings) > _FEW
+
+    return sorted(findings, key=lambda each: (not leads(each), -(each.share or 0)))
 
 
 def share_mistakes(mistakes: Sequence[Finding], names: Sequence[str], removed: Floats) -> list[Finding]:
@@ -79,6 +94,8 @@ def _findings(replays: Replays, start: Twin, found: Twin, cause: str, removed: F
             joint, cause, size, unit, float(share), advice(cause, size, unit, joint, settings[owners[index]])
         )
 
+    if cause == "contact":  # One surface, whichever links meet it.
+        return [finding(0, owners[0], removed.sum())]
     shares = _with_spill(removed[have], removed.sum())
     middle, common = _common(sizes) if have[replays.moved].mean() >= _NEARLY_ALL else (0, have[have] & False)
     apart = [finding(index, owners[index], shares[index]) for index in np.flatnonzero(~common).tolist()]
@@ -87,9 +104,11 @@ def _findings(replays: Replays, start: Twin, found: Twin, cause: str, removed: F
 
 def _common(sizes: list[tuple[float | None, str]]) -> tuple[int, Bools]:
     """The median of `sizes`, and those that it stands for: none, unless most are alike."""
+    units = {unit for _, unit in sizes}
     amounts = np.array([size or 0.0 for size, _ in sizes])
-    amounts = np.log(amounts) if sizes[0][1] == "ratio" else amounts
+    amounts = np.log(amounts) if units == {"ratio"} else amounts
     middle = int(np.argsort(amounts)[len(amounts) // 2])
-    off = np.abs(amounts - amounts[middle]) / max(abs(amounts[middle]), 1e-12)
-    alike = len(sizes) > 1 and len({unit for _, unit in sizes}) == 1 and (off <= _ALIKE).mean() >= _MOST
+    least = _ALIKE_DELAY_S / _ALIKE if units == {"s"} else 1e-12
+    off = np.abs(amounts - amounts[middle]) / max(abs(amounts[middle]), least)
+    alike = len(sizes) > 1 and len(units) == 1 and (off <= _ALIKE).mean() >= _MOST
     return middle, (off <= 2 * _ALIKE) & alike

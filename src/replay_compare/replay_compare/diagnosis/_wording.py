@@ -42,7 +42,7 @@ def size_of(cause: str, before: ServoParams, after: ServoParams, volts: float) -
         return after.error_gain * after.error_gain_ratio / (
             before.error_gain * before.error_gain_ratio
         ), "ratio"
-    if cause == "motor":
+    if cause == "motor" and (after.kt, after.R) != (before.kt, before.R):
         return after.kt / after.R * before.R / before.kt, "ratio"
     if cause == "friction":
         load = _TYPICAL_LOAD * before.kt * volts / before.R

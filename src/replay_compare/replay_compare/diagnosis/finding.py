@@ -19,7 +19,7 @@ class Finding:
     advice: str
     """A sentence that says what to change."""
     mistake: bool = False
-    """Whether it is a set-up mistake, to be mended on the robot or in its file, and not physics to be modelled."""
+    """Whether it is a set-up mistake, to be mended on the robot or in its file, and not physics to model."""
 
     def to_json(self) -> dict[str, Any]:
         """Return the finding as `diagnose --json` writes it."""

@@ -31,6 +31,8 @@ def export(
 
     if more_logs and not log:
         raise InputError(f"{more_logs[0]}: export takes one fit; put logs after --log")
+    if str(out) == "-":
+        raise InputError("--out needs a folder's name; for standard output, add --json -")
     if json_file and out.resolve() == json_file.resolve():
         raise InputError(f"{out}: given to both --out and --json")
     output = Output(json_file)

@@ -51,6 +51,8 @@ def fit(
     from replay_compare.output import Output
 
     output = Output(json_file)
+    if str(out) == "-":
+        raise InputError("--out needs a file's name; for standard output, add --json -")
     if json_file and out.resolve() == json_file.resolve():
         raise InputError(f"{out}: given to both --out and --json")
     fitting.check_destination(out)
