@@ -92,6 +92,18 @@ def test_mistyped_flags_are_refused_with_the_cause(servotwin, files, tmp_path, w
     assert status == 2 and message in error
 
 
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [({"high": True}, "armature.high"), ({"low": 2.0, "high": 1.0}, "`low` is above `high`")],
+)
+def test_a_mistyped_interval_is_refused(tmp_path, change, message):
+    content = json.loads(params_file("so101_sage").read_text())
+    content["provenance"]["estimates"]["elbow_flex"]["armature"] |= change
+    (tmp_path / "fit.json").write_text(json.dumps(content))
+    with pytest.raises(InputError, match=message):
+        load_fit(tmp_path / "fit.json")
+
+
 def test_a_plain_parameter_file_is_not_taken_for_a_fit(tmp_path):
     (tmp_path / "plain.json").write_text('{"format_version": 1, "joints": {}}')
     with pytest.raises(InputError, match="not a file that `servotwin fit` wrote"):
@@ -110,7 +122,6 @@ def test_the_real_pendulum_keeps_its_measured_gain_and_carries_over_to_four_time
 
 
 @pytest.mark.shared
-@pytest.mark.xfail(strict=True, reason="it scores 46 mrad: it stalls up to 0.1 rad from the real servo")
 def test_the_real_pendulum_scores_33_mrad_at_a_gain_that_the_fit_has_not_seen(servotwin, tmp_path):
     train, validation = (
         sorted((SHARED / "xl330-pendulum" / part).iterdir()) for part in ("train", "validation")

@@ -3,12 +3,14 @@
 import math
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
+
+from pydantic import model_validator
 
 from mujoco_sim_node.params import Params, ServoParams, save_params
 from servotwin_core import __version__
 from servotwin_core.errors import InputError
-from servotwin_core.schema import Section, read_json, validate
+from servotwin_core.schema import Number, Section, read_json, validate
 
 Part = Literal["train", "held_out", "validate"]
 
@@ -77,12 +79,18 @@ class Fit:
 
 
 class _Estimate(Section):
-    value: float | None
-    low: float | None
-    high: float | None
+    value: Number | None
+    low: Number | None
+    high: Number | None
     identifiable: bool
     advice: str | None
     fitted: bool
+
+    @model_validator(mode="after")
+    def _in_order(self) -> Self:
+        if self.high is not None and (self.low is None or self.low > self.high):
+            raise ValueError("`low` is above `high`")
+        return self
 
 
 class _Provenance(Section):
