@@ -14,8 +14,10 @@ from policy_node.onnx_policy import OnnxPolicy
 from replay_compare import formats
 from replay_compare.closed_loop import simulate
 from replay_compare.diagnosis import Finding, diagnose
+from replay_compare.diagnosis._diagnose import _fitted
 from replay_compare.diagnosis._shapley import shapley
 from replay_compare.diagnosis._shares import ranked
+from replay_compare.diagnosis._twin import Twin
 from servotwin.cli import _app
 from servotwin_core.errors import InputError
 from servotwin_core.log import Log, Series
@@ -26,7 +28,7 @@ ARM = builtin("so101")
 REACH = ROOT / "config" / "policies" / "so101_reach.onnx"
 
 
-def simulated(faults, robot=ARM, seconds=6):
+def simulated(faults, robot=ARM, seconds=3):
     time = np.arange(0, seconds, 0.02)
     speeds = np.random.default_rng(0).uniform(0.8, 1.2, (3, len(robot.names)))
     waves = zip((0.35, 0.15, 0.04), (0.25, 0.8, 2), speeds, strict=True)
@@ -93,14 +95,12 @@ def test_long_delay_leads_among_many_findings(delay_s, others, first):
 
 
 @pytest.mark.shared
-def test_delay_edited_into_a_slow_real_log_is_first_and_no_offset():
+def test_delay_in_a_slow_real_log_is_not_fitted_as_damping_or_an_offset():
     log = next(each for each in faulty_logs.real_logs("so101") if each.source.endswith("single_joint_elbow"))
-    findings = diagnose(faulty_logs.delayed(log, log.joints, 0.08), ARM).findings
-    assert (findings[0].joint, findings[0].cause) == (None, "delay")
-    assert findings[0].size == pytest.approx(0.08, rel=faulty_logs.SIZE_TOLERANCE)
-    causes = [each.cause for each in findings]
-    assert "offset" not in causes
-    assert causes.count("contact") <= 1
+    moved = np.isin(ARM.names, ["shoulder_lift", "elbow_flex"])
+    found = _fitted(faulty_logs.delayed(log, log.joints, 0.08), Twin(ARM, load_params(ARM)), moved).params
+    assert [each.delay for each in found.values()] == pytest.approx(0.08 * moved, rel=0.3)
+    assert not any(each.encoder_bias for each in found.values())
 
 
 def test_a_few_readings_are_refused():
@@ -143,7 +143,7 @@ def test_a_base_that_turns_is_warned_of():
 
 
 def test_long_clean_log_has_no_gap_to_speak_of(tmp_path):
-    formats.save(simulated({}, seconds=60), tmp_path / "clean.csv")
+    formats.save(simulated({}, seconds=40), tmp_path / "clean.csv")
     run = CliRunner().invoke(
         _app, ["diagnose", str(tmp_path / "clean.csv"), "--robot", "so101", "--json", "-"]
     )

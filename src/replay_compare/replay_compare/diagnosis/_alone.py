@@ -16,7 +16,7 @@ _FIELD = (len(KNOBS), len(KNOBS), 4, 3, 2, 1)
 
 def best_alone(replays: Replays, knobs: Knobs, residual: Floats, weights: Floats) -> Floats:
     """A setting with one knob of each moving joint. `residual` is that with none."""
-    joints, root = np.flatnonzero(replays.moved), np.sqrt(weights)
+    joints, root = np.flatnonzero(replays.moved).tolist(), np.sqrt(weights)
     lines = {
         joint: [_Line(knob, root[:, joint] * residual[:, joint], knobs, joint) for knob in range(len(KNOBS))]
         for joint in joints

@@ -70,7 +70,9 @@ class Knobs:
 
     def setting(self, values: Floats) -> Floats:
         with np.errstate(divide="ignore", invalid="ignore"):
-            return np.where(self._scales, np.log(values / self._origin), values - self._origin) / self._steps
+            change = np.where(self._scales, np.log(values / self._origin), values - self._origin)
+        setting: Floats = change / self._steps
+        return setting
 
     def twin(self, setting: Floats) -> Twin:
         names = [knob.name for knob in KNOBS]

@@ -119,7 +119,7 @@ def _plans(
     setting: Floats, residual: Floats, probes: Floats, seen: Floats, bounds: tuple[Floats, Floats]
 ) -> Iterator[tuple[float, Floats]]:
     """For one joint, settings with their forecast cost: from where it is, and with one limit switched."""
-    usable = np.isfinite(seen).all(axis=1)
+    usable = np.asarray(np.isfinite(seen).all(axis=1))
     free = usable[: len(KNOBS)] & (~LIMITS | np.isfinite(setting))
     effects = np.where(free[:, None], residual - seen[: len(KNOBS)], 0) * np.where(LIMITS, -1, 1)[:, None]
     yield from _best_subsets(setting, residual, effects, free, bounds, 2)
