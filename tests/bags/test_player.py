@@ -107,4 +107,4 @@ def test_the_player_refuses_to_start_beside_a_live_backend(saved, tmp_path):
         live.wait_until_recording(tmp_path / "live")
         done = servotwin("run", "--robot", "so101", "--replay", saved, "--bag", tmp_path / "again", status=1)
         assert live.process.poll() is None
-    assert "player: another node already publishes /joint_commands_applied" in done.stderr
+    assert "already publishes" in done.stderr

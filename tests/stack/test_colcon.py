@@ -11,7 +11,7 @@ import pytest
 
 from controlling import needs_manager
 from replay_compare import formats
-from running import background, environment
+from running import background, environment, wait_until
 from support import ROOT
 
 
@@ -99,6 +99,15 @@ def test_ros2_launch_stops_everything(sourced, cause, tmp_path):
         assert run.processes() == {}
         assert "Traceback" not in run.output
     assert len(formats.load_pair(tmp_path / "bag")[0].positions) > 10
+
+
+@pytest.mark.full_ros
+def test_killing_ros2_launch_leaves_nothing_running(sourced, tmp_path):
+    with background(launch(sourced, "motion:=sine", f"bag:={tmp_path / 'bag'}"), tmp_path) as run:
+        run.wait_until_recording(tmp_path / "bag")
+        run.process.kill()
+        wait_until(lambda: not run.processes())
+    assert len(formats.load(tmp_path / "bag").positions) > 10
 
 
 @pytest.mark.full_ros

@@ -15,6 +15,9 @@ pytestmark = pytest.mark.ros
 
 SINE = ["run", "--robot", "pendulum_xl330", "--motion", "sine"]
 BOTH = [*SINE, "--backend", "both", "--port", "emulated"]
+OWN_PROFILE = """<profiles xmlns="http://www.eprosima.com/XMLSchemas/fastRTPS_Profiles">
+<participant profile_name="mine" is_default_profile="true"><rtps><name>mine</name></rtps></participant>
+</profiles>"""
 
 
 def listening_addresses(pids):
@@ -29,8 +32,13 @@ def listening_addresses(pids):
 
 def test_a_run_listens_on_loopback_only_and_ends_cleanly_on_ctrl_c(tmp_path):
     # The environment that a sourced ROS 2 sets up, which would multicast.
-    subnet = {"ROS_AUTOMATIC_DISCOVERY_RANGE": "SUBNET", "FASTRTPS_DEFAULT_PROFILES_FILE": ""}
-    with background([*SERVOTWIN, *BOTH, "--bag", tmp_path / "bag"], tmp_path, **subnet) as run:
+    subnet = {
+        "ROS_AUTOMATIC_DISCOVERY_RANGE": "SUBNET",
+        "FASTRTPS_DEFAULT_PROFILES_FILE": "",
+        "SKIP_DEFAULT_XML_FILE": "",
+    }
+    (tmp_path / "DEFAULT_FASTRTPS_PROFILES.xml").write_text(OWN_PROFILE)
+    with background(["env", "-C", tmp_path, *SERVOTWIN, *BOTH, "--bag", "bag"], tmp_path, **subnet) as run:
         run.wait_until_recording(tmp_path / "bag")
         assert set(listening_addresses(run.processes())) == {"127.0.0.1"}
         os.killpg(run.process.pid, signal.SIGINT)
@@ -62,7 +70,8 @@ def test_a_node_that_dies_stops_the_run_and_is_named(tmp_path):
 def test_a_second_run_on_the_same_topics_is_refused_and_a_killed_run_leaves_nothing(tmp_path):
     with background([*SERVOTWIN, *SINE, "--bag", tmp_path / "bag"], tmp_path) as run:
         run.wait_until_recording(tmp_path / "bag")
-        assert "already publishes" in servotwin(*SINE, "--no-record", status=1).stderr
+        assert "already publishes" in servotwin(*SINE, "--bag", tmp_path / "second", status=1).stderr
+        assert not (tmp_path / "second").exists()
         run.process.kill()
         wait_until(lambda: not run.processes())
     assert (tmp_path / "bag" / "metadata.yaml").exists()

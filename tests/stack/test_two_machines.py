@@ -101,8 +101,10 @@ def test_with_the_link_cut_the_robot_stays_under_control_and_the_bag_is_readable
         for run in (driving, watching):
             os.killpg(run.process.pid, signal.SIGINT)
             assert run.finish() == 0, run.output
+        assert "robot may still be running" in watching.output
     assert len(formats.load(bag).positions) > 50
 
 
-def test_a_role_needs_the_network_to_be_opened_by_name():
+def test_a_role_needs_the_network_to_be_opened_by_name_and_takes_only_its_own_options():
+    assert "robot's role" in servotwin(*RUN, "--role", "laptop", "--duration", 1, status=2).stderr
     assert "needs the network lan" in servotwin(*RUN, "--role", "laptop", status=2).stderr

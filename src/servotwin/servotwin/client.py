@@ -38,7 +38,7 @@ def call(node: Any, kind: Any, service: str, request: Any, patience_s: float = _
             return future.result()
     raise ServotwinError(
         f"nothing answers at {node.resolve_service_name(service)}. Is a run going on, with this namespace "
-        "and ROS_DOMAIN_ID?"
+        "and ROS_DOMAIN_ID? To reach another machine, set SERVOTWIN_NETWORK=lan."
     )
 
 

@@ -22,7 +22,9 @@ class _Format:
 
 
 _FORMATS = (
-    _Format("a rosbag2 directory or its .mcap or .db3 file", _bag.recognises, _bag.read, fixes_time_unit=True),
+    _Format(
+        "a rosbag2 directory or its .mcap or .db3 file", _bag.recognises, _bag.read, fixes_time_unit=True
+    ),
     _Format("a SAGE folder", _sage.recognises, _sage.read),
     _Format("a BAM JSON file", _bam.recognises, _bam.read),
     _Format("a CSV file", _plain_csv.recognises, _plain_csv.read),

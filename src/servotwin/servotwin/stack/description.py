@@ -1,8 +1,10 @@
 """The one description of which processes a run has. `servotwin run` and the launch file both start these."""
 
+import posixpath
 import sys
 from datetime import datetime
 from pathlib import Path
+from socket import socket
 from typing import Any
 
 from mujoco_sim_node.params import load_params, parse_overrides
@@ -19,8 +21,10 @@ from servotwin.policy_client import located
 from servotwin.stack.control import bridged
 from servotwin.stack.options import EMULATED, RunOptions
 from servotwin.stack.process import Process, ros_arguments
+from servotwin_core import topics
 from servotwin_core.errors import InputError, unknown
 from servotwin_core.robot import Robot, load_robot
+from servotwin_core.ros.claims import claim
 
 _EMULATOR_START_S = 120.0
 
@@ -33,13 +37,20 @@ def describe(options: RunOptions, scratch: Path) -> list[Process]:
     return _Description(options, scratch).processes()
 
 
+def reserve(options: RunOptions) -> socket:
+    """Call this before any process starts, or a second run's policy would find the first run's robot."""
+    space = options.namespace.strip("/")
+    side = "laptop" if options.role == "laptop" else "robot"
+    return claim(f"{side} of {space}", posixpath.join("/", space, topics.STATES))
+
+
 class _Description:
     def __init__(self, options: RunOptions, scratch: Path) -> None:
         self._options, self._scratch = options, scratch
         self._robot_file = robot_file(options.robot)
         self._robot = load_robot(self._robot_file, options.model, options.base)
         self._params = params_file(options.params) if options.params else None
-        self._policy = located(options.policy if options.role != "laptop" else ()) or None
+        self._policy = located(options.policy) or None
         self._driven = bool(options.policy or options.motion)
         self._backend = "sim" if options.backend == "sim" else "hardware"
         self._recorder = ("recorder",) if options.record else ()
@@ -205,4 +216,5 @@ def _given(settings: dict[str, Any]) -> dict[str, Any]:
 def _new_bag(robot: Robot, options: RunOptions) -> Path:
     backend = EMULATED if options.port == EMULATED and options.backend == "real" else options.backend
     kind = "replay" if options.replay else backend
-    return Path("runs", f"{Path(robot.source).stem}_{kind}_{datetime.now():%Y%m%d_%H%M%S}")
+    name = "_".join([*filter(None, options.namespace.split("/")), Path(robot.source).stem])
+    return Path("runs", f"{name}_{kind}_{datetime.now():%Y%m%d_%H%M%S}")

@@ -11,7 +11,7 @@ from launch import LaunchDescription
 from launch.actions import DeclareLaunchArgument, ExecuteProcess, OpaqueFunction, Shutdown
 from launch_ros.substitutions import ExecutableInPackage
 
-from servotwin.stack.description import describe
+from servotwin.stack.description import describe, reserve
 from servotwin.stack.options import RunOptions
 from servotwin.stack.process import Process
 from servotwin_core.ros.environment import network_environment, require_ros
@@ -39,6 +39,7 @@ def _start(context: Any) -> list[Any]:
         given["namespace"] = posixpath.join("/", pushed, given.get("namespace", "")).rstrip("/")
     options = validate(RunOptions, given, "launch arguments")
     require_ros()
+    atexit.register(reserve(options).close)
     scratch = tempfile.mkdtemp(prefix="servotwin-")
     atexit.register(shutil.rmtree, scratch, ignore_errors=True)
     environment = network_environment(options.network)
@@ -52,6 +53,8 @@ def _execute(process: Process, environment: dict[str, str]) -> Any:
             str(program) if program else ExecutableInPackage(process.name, process.package),
             *process.arguments,
         ],
+        # Even if `ros2 launch` is killed outright, the robot must not go on.
+        prefix="setpriv --pdeathsig TERM",
         name=process.name,
         output="screen",
         additional_env={"OPENBLAS_NUM_THREADS": "1", "PYTHONUNBUFFERED": "1", **environment},

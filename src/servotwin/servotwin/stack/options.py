@@ -105,6 +105,11 @@ class RunOptions(Section):
             "fast cannot step ros2_control, which keeps its own time": self.fast and self.control != "direct",
             "a role needs the network lan, to reach the other machine": self.role != "all"
             and self.network != "lan",
+            "bag, json and viewer belong to the laptop's role": self.role == "robot"
+            and (self.bag or self.json_file or self.viewer),
+            "policy, motion, command, script, duration and port belong to the robot's role": self.role
+            == "laptop"
+            and (driven or self.command or self.script or self.duration or self.port),
             "fast needs one machine": self.fast and self.role != "all",
             "a bag was named, but recording is off": self.bag and not self.record,
         }

@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from servotwin.stack.description import describe
+from servotwin.stack.description import describe, reserve
 from servotwin.stack.options import RunOptions
 from servotwin.stack.process import Process
 from servotwin_core.ros.environment import network_environment, require_ros
@@ -33,7 +33,7 @@ def run(options: RunOptions) -> Outcome:
         processes = describe(options, Path(scratch))
         require_ros()
         children: dict[Process, subprocess.Popen[bytes]] = {}
-        with _catching_signals() as signals:
+        with reserve(options), _catching_signals() as signals:
             try:
                 for process in processes:
                     children[process] = _start(process, network_environment(options.network))

@@ -13,6 +13,11 @@ from servotwin_core.ros import qos
 from servotwin_core.ros.host import Host, run_node
 from servotwin_core.settings import RobotSettings
 
+_STILL_RUNNING = (
+    "warning: the robot may still be running, and is no longer recorded. Stop it there, or call its "
+    "emergency stop with `SERVOTWIN_NETWORK=lan servotwin stop`"
+)
+
 
 def _check(info: dict[str, Any], robot: Robot) -> None:
     theirs = tuple(info["robot"]["joints"])
@@ -28,13 +33,23 @@ def _check(info: dict[str, Any], robot: Robot) -> None:
 def _run(host: Host) -> None:
     robot = host.settings(RobotSettings).load()
 
+    heard: dict[str, Any] = {}
+
     def on_info(message: Any) -> None:
-        _check(info := json.loads(message.data), robot)
+        info = json.loads(message.data)
+        if heard and heard["run_id"] != info["run_id"]:
+            raise ServotwinError("the robot's side has started another run; start this side again for it")
+        heard.update(info)
+        _check(info, robot)
         if info["ended"]:
             host.stop()
 
     host.node.create_subscription(String, topics.RUN_INFO, on_info, qos.LATCHED)
-    host.spin()
+    try:
+        host.spin()
+    finally:
+        if heard and not heard["ended"]:
+            print(_STILL_RUNNING, file=sys.stderr)
 
 
 def main() -> int:

@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Callable
 from typing import Any
+from uuid import uuid4
 
 from sensor_msgs.msg import JointState
 from std_srvs.srv import Trigger
@@ -49,6 +50,7 @@ class BackendNode:
         self._reported = 0.0
         self._ramp_end = math.inf
         self._relaxed = False
+        self._run_id = uuid4().hex
         self._info: dict[str, Any] = {}
         self._faults: list[str] = []
         host.node.managed = self
@@ -94,7 +96,7 @@ class BackendNode:
         except ServotwinError:
             self._backend.deactivate()
             raise
-        self._info = info | self._backend.describe()
+        self._info = info | self._backend.describe() | {"run_id": self._run_id}
         self._topics.run_info(self._info, self._faults)
         self._gate = gate.SafetyGate(self._robot, reading.position)
         self._note_torque(relaxed=False)

@@ -51,11 +51,13 @@ def network_environment(network: Network | None = None) -> dict[str, str]:
 def loopback_environment() -> dict[str, str]:
     """Variables with which DDS stays on this machine."""
     if "fastrtps" not in (os.environ.get("RMW_IMPLEMENTATION") or "fastrtps"):
-        return {"ROS_AUTOMATIC_DISCOVERY_RANGE": "LOCALHOST"}
+        return {"ROS_AUTOMATIC_DISCOVERY_RANGE": "LOCALHOST", "ROS_STATIC_PEERS": ""}
     # LOCALHOST would send nothing away, but still listen on every interface.
     return {
         "ROS_AUTOMATIC_DISCOVERY_RANGE": "SYSTEM_DEFAULT",
         "ROS_LOCALHOST_ONLY": "",
         "ROS_DISCOVERY_SERVER": "",
+        "ROS_STATIC_PEERS": "",
+        "SKIP_DEFAULT_XML_FILE": "1",  # A profile in the working folder would otherwise win.
         **dict.fromkeys(_PROFILES, str(_LOOPBACK)),
     }

@@ -1,7 +1,5 @@
 """The process around a node: start-up, parameters, signals, errors and a clean exit."""
 
-import errno
-import hashlib
 import os
 import signal
 import socket
@@ -22,6 +20,7 @@ from rclpy.signals import SignalHandlerOptions
 
 from servotwin_core.errors import ServotwinError
 from servotwin_core.ros import qos
+from servotwin_core.ros.claims import claim, taken
 from servotwin_core.ros.environment import network_environment, require_ros
 from servotwin_core.schema import Section, validate
 
@@ -32,6 +31,7 @@ _DISCOVERY_S = 0.3
 """Long enough to have heard of the nodes that were running before this one."""
 _PEER_TIMEOUT_S = 120.0
 """A first run compiles the servo model, which takes a while on a small computer."""
+_QUIET_S = 15.0
 _SIM_TIME_IS_IDLE = (
     "use_sim_time changes nothing here: the backend owns the clock, and its stamps are the date. "
     "For simulated time and /clock, run with `fast`."
@@ -83,10 +83,13 @@ class Host:
         With `serving`, callbacks run meanwhile, and those still waiting at the end have run too.
         """
         pause = self._serve if serving else time.sleep
-        deadline = time.monotonic() + _PEER_TIMEOUT_S
+        deadline, quiet_until = time.monotonic() + _PEER_TIMEOUT_S, time.monotonic() + _QUIET_S
         while not self.stopping and (absent := self._absent(listeners)):
             if time.monotonic() > deadline:
                 raise ServotwinError(f"no subscriber appeared in {_PEER_TIMEOUT_S:g} s: {absent}")
+            if time.monotonic() > quiet_until:
+                quiet_until = deadline
+                print(f"{self.node.get_name()}: waiting for {absent}", file=sys.stderr)
             pause(_POLL_S)
         if serving:
             self._serve(_POLL_S)
@@ -95,11 +98,9 @@ class Host:
         """Two runs on the same topics would drive each other's robot."""
         time.sleep(max(0.0, self._started + _DISCOVERY_S - time.monotonic()))
         name = self._publishers[topic].topic_name
-        if not self._claim(name) or self.node.count_publishers(name) > 1:
-            raise ServotwinError(
-                f"another node already publishes {name}. Stop it, or give this run its own namespace "
-                "or ROS_DOMAIN_ID."
-            )
+        self._claims.append(claim(name, name))
+        if self.node.count_publishers(name) > 1:
+            raise taken(name)
 
     def spin(self) -> None:
         """Run callbacks until `stop`, SIGINT or SIGTERM."""
@@ -132,16 +133,6 @@ class Host:
         end = time.monotonic() + seconds
         while (left := end - time.monotonic()) > 0:
             self._executor.spin_once(timeout_sec=left)
-
-    def _claim(self, topic: str) -> bool:
-        """Discovery can be slow on a busy machine. A name among Linux's abstract sockets is taken at once."""
-        key = hashlib.sha256(f"{self.node.context.get_domain_id()}{topic}".encode()).hexdigest()
-        self._claims.append(socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM))
-        try:
-            self._claims[-1].bind(f"\0servotwin-{key}")
-        except OSError as error:
-            return error.errno != errno.EADDRINUSE
-        return True
 
     def _absent(self, listeners: Mapping[str, Any]) -> str:
         for topic, names in listeners.items():
