@@ -13,10 +13,9 @@ from mujoco_sim_node.plant import Plant
 from policy_node.onnx_policy import OnnxPolicy
 from replay_compare import formats
 from replay_compare.closed_loop import simulate
-from replay_compare.diagnosis import Finding, diagnose
+from replay_compare.diagnosis import diagnose
 from replay_compare.diagnosis._diagnose import _fitted
 from replay_compare.diagnosis._shapley import shapley
-from replay_compare.diagnosis._shares import ranked
 from replay_compare.diagnosis._twin import Twin
 from servotwin.cli import _app
 from servotwin_core.errors import InputError
@@ -83,15 +82,6 @@ def test_two_faults_share_the_gap_and_lag_is_not_dead_time():
     assert result.joints["shoulder_pan"].lag_s > 0.05
     assert result.joints["shoulder_pan"].dead_time_s == 0
     assert result.joints["wrist_roll"].dead_time_s == pytest.approx(0.03, abs=0.002)
-
-
-@pytest.mark.parametrize(
-    ("delay_s", "others", "first"),
-    [(0.06, "abc", "delay"), (0.01, "abc", "friction"), (0.06, "a", "friction")],
-)
-def test_long_delay_leads_among_many_findings(delay_s, others, first):
-    findings = [Finding(joint, "friction", 0.2, "N m", 0.3, "") for joint in others]
-    assert ranked([*findings, Finding("d", "delay", delay_s, "s", 0.1, "")])[0].cause == first
 
 
 @pytest.mark.shared

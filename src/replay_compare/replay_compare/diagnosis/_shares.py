@@ -24,9 +24,6 @@ _HIDDEN = 5
 _EXACT_CAUSES = 5
 _ALIKE_DELAY_S = 0.012
 """Delays this close are alike too: a real joint's is known no better."""
-_LONG_DELAY_S = 0.03
-"""A servo's own dead time is a few ms. This much more comes from the bus or the control loop."""
-_FEW = 3
 
 
 def split(replays: Replays, start: Twin, found: Twin, whole: float) -> list[Finding]:
@@ -49,17 +46,7 @@ def split(replays: Replays, start: Twin, found: Twin, whole: float) -> list[Find
             f"filter, or set simulation.imu_delay to {found.robot.simulation.imu_delay:.3f}."
         )
         kept.append(Finding(None, "imu_delay", late, "s", 0.0, sentence))
-    return ranked(kept)
-
-
-def ranked(findings: Sequence[Finding]) -> list[Finding]:
-    """By share. Among many findings a long delay leads: it can be mended, and the rest is mostly physics."""
-
-    def leads(each: Finding) -> bool:
-        long = each.cause == "delay" and (each.size or 0) >= _LONG_DELAY_S
-        return long and (each.share or 0) > 0 and len(findings) > _FEW
-
-    return sorted(findings, key=lambda each: (not leads(each), -(each.share or 0)))
+    return sorted(kept, key=lambda each: -(each.share or 0))
 
 
 def share_mistakes(mistakes: Sequence[Finding], names: Sequence[str], removed: Floats) -> list[Finding]:
