@@ -64,6 +64,44 @@ timer.cancel()
 until(lambda: seen["gate"] == "holding: commands stopped")
 """
 
+STOP = """
+from lifecycle_msgs.msg import Transition
+from lifecycle_msgs.srv import ChangeState
+from std_srvs.srv import Trigger
+node.create_subscription(JointState, "joint_commands_applied", lambda m: seen.update(applied=m.position), 1)
+node.create_subscription(JointState, "joint_states", lambda m: seen.update(pose=m.position), 1)
+def call(kind, name, **request):
+    until((client := node.create_client(kind, name)).service_is_ready)
+    until((answer := client.call_async(kind.Request(**request))).done)
+    assert answer.result().success
+def stop_and_activate(fallen):
+    call(Trigger, "emergency_stop")
+    until(lambda: seen["gate"] == "the backend is not active" and fallen())
+    call(ChangeState, "sim/change_state", transition=Transition(id=Transition.TRANSITION_ACTIVATE))
+    until(lambda: seen["gate"] != "the backend is not active")
+    assert seen["gate"] == "waiting for the first command", seen
+"""
+
+ONE_JOINT = """
+publisher = node.create_publisher(JointState, "joint_commands", 1)
+def move(name, index, target):
+    timer = node.create_timer(0.02, lambda: publisher.publish(JointState(name=[name], position=[target])))
+    until(lambda: "applied" in seen and seen["applied"][index] == target)
+    timer.cancel()
+move("shoulder_lift", 1, -0.8)
+stop_and_activate(lambda: abs(seen["pose"][1] + 0.8) > 0.5)
+move("gripper", 5, 0.3)
+assert abs(seen["applied"][1] + 0.8) > 0.4, seen
+"""
+
+WRONG_LENGTH = """
+from std_msgs.msg import Float64MultiArray
+publisher = node.create_publisher(Float64MultiArray, "forward_position_controller/commands", 1)
+until(lambda: seen["gate"] == "waiting for the first command" and publisher.get_subscription_count() == 2)
+publisher.publish(Float64MultiArray(data=[0.1, 0.2]))
+until(lambda: False)
+"""
+
 
 def user_does(script, run, folder):
     with background([sys.executable, "-P", "-c", _USER + script], folder) as user:
@@ -132,6 +170,34 @@ def test_the_gate_holds_when_the_policy_hangs_and_the_run_fails_when_the_manager
         os.kill(run.pid_of("ros2_control_node"), signal.SIGKILL)
         assert run.finish() == 1
         assert "controller_manager: ended by SIGKILL" in run.output
+        assert run.processes() == {}
+
+
+def test_after_an_emergency_stop_a_command_for_one_joint_does_not_bring_back_the_others(tmp_path):
+    command = ["run", "--robot", "so101", "--control", "ros2_control", "--external", "--no-record"]
+    with background([*SERVOTWIN, *command], tmp_path) as run:
+        user_does(STOP + ONE_JOINT, run, tmp_path)
+
+
+def test_after_an_emergency_stop_a_trajectory_controllers_old_target_is_withheld(tmp_path):
+    file = tmp_path / "arm.yaml"
+    file.write_text("arm: {ros__parameters: {type: joint_trajectory_controller/JointTrajectoryController}}")
+    script = "until(lambda: 'applied' in seen)\nstop_and_activate(lambda: True)\n"
+    with background([*SERVOTWIN, *RUN, "--controller", file, "--no-record"], tmp_path) as run:
+        user_does(STOP + script, run, tmp_path)
+        os.killpg(run.process.pid, signal.SIGINT)
+        assert run.finish() == 1
+        assert "no longer active" not in run.output
+
+
+def test_an_array_of_the_wrong_length_ends_the_run_with_the_cause(tmp_path):
+    with (
+        background([*SERVOTWIN, *RUN, "--external", "--no-record"], tmp_path) as run,
+        background([sys.executable, "-P", "-c", _USER + WRONG_LENGTH], tmp_path),
+    ):
+        assert run.finish() == 1, run.output
+        assert "forward_position_controller: no longer active" in run.output
+        assert "Traceback" not in run.output
         assert run.processes() == {}
 
 

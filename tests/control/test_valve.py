@@ -25,11 +25,15 @@ class Chain:
             if cycle % 4 == 0 and state is not None:
                 self.valve.measured(state, self.now)
             if cycle % 4 == 0 and asking:
-                self.valve.asked(written)
+                self.valve.asked(written, self.now)
             if passed := self.valve.written(written, self.now):
                 applied.append(self.gate.admit(*passed, self.now))
             self.gate.idle(self.now)
         return applied
+
+    def name(self, **targets):
+        """The array that a message on joint_commands becomes."""
+        return self.valve.array_for(list(targets), np.array(list(targets.values())), self.now)
 
     @property
     def reasons(self):
@@ -61,7 +65,7 @@ def test_when_the_policy_returns_its_old_command_is_not_taken_for_the_new_one():
     chain = Chain(True)
     chain.run(3, GOAL, asking=True)
     chain.run(1, GOAL)
-    chain.valve.asked(2 * GOAL)
+    chain.valve.asked(2 * GOAL, chain.now)
     assert chain.run(0.1, GOAL) == []
     assert chain.run(0.02, 2 * GOAL) == [pytest.approx(GOAL)]
 
@@ -90,3 +94,57 @@ def test_a_controller_of_one_joint_leaves_the_others_held_and_its_own_nan_is_ref
     assert chain.run(3, np.array([np.nan, 0.2, *NAN[2:]]))[-1] == pytest.approx([0, 0.2, 0, 0, 0, 0])
     assert chain.run(CYCLE, NAN) == [None]
     assert chain.reasons == {NOT_FINITE}
+
+
+@pytest.mark.parametrize("told", [True, False])
+def test_after_reactivation_a_command_for_one_joint_leaves_the_others_where_they_fell(told):
+    chain = Chain(True)
+    before = chain.name(shoulder_lift=-0.8)
+    assert chain.run(3, before, asking=True)[-1] == pytest.approx([0, -0.8, 0, 0, 0, 0])
+    if told:
+        chain.valve.stopped()
+    chain.gate = SafetyGate(ROBOT, GOAL)
+    assert chain.run(0.1, before) == []
+    applied = chain.run(3, chain.name(gripper=0.3), asking=True)
+    assert applied[-1] == pytest.approx([0.1, 0.1, 0.1, 0.1, 0.1, 0.3])
+
+
+def test_a_ramp_cut_short_by_a_timeout_is_not_resumed_by_a_command_for_another_joint():
+    chain = Chain(True)
+    shoulder = chain.name(shoulder_lift=-0.8)
+    chain.run(0.2, shoulder, asking=True)
+    chain.run(1, shoulder)
+    assert -0.4 < chain.run(3, chain.name(gripper=0.3), asking=True)[-1][1] < 0
+
+
+def test_two_commands_within_one_cycle_both_arrive():
+    chain = Chain(True)
+    chain.name(shoulder_lift=-0.8)
+    assert chain.run(3, chain.name(gripper=0.3), asking=True)[-1] == pytest.approx([0, -0.8, 0, 0, 0, 0.3])
+
+
+@pytest.mark.parametrize("stop", [True, False])
+def test_a_command_stuck_in_the_manager_over_a_stop_or_timeout_is_dropped(stop):
+    chain = Chain(True)
+    chain.valve.asked(stuck := chain.name(shoulder_lift=-0.8), chain.now)
+    if stop:
+        chain.valve.stopped()
+    else:
+        chain.run(1, NAN)
+    assert np.isnan(chain.name(gripper=0.3)[:5]).all()
+    assert chain.run(1, stuck) == []
+
+
+def test_nan_in_someone_elses_array_is_refused():
+    chain = Chain(True)
+    assert chain.run(CYCLE, np.array([np.nan, *GOAL[1:]]), asking=True) == [None]
+    assert chain.reasons == {NOT_FINITE}
+
+
+def test_after_a_stop_a_controller_moves_only_the_joints_that_it_gives_a_new_target():
+    chain = Chain(False)
+    chain.run(3, GOAL)
+    chain.valve.stopped()
+    chain.gate = SafetyGate(ROBOT, ZERO)
+    assert chain.run(1, GOAL) == []
+    assert chain.run(3, np.array([*GOAL[:5], 0.3]))[-1] == pytest.approx([0, 0, 0, 0, 0, 0.3])

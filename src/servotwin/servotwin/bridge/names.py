@@ -6,6 +6,7 @@ BROADCASTER = "joint_state_broadcaster"
 FORWARD = "forward_position_controller"
 
 FORWARD_COMMANDS = f"{FORWARD}/commands"
+ACTIVITY = f"{MANAGER}/activity"
 BROADCAST = f"{BROADCASTER}/joint_states"
 DESCRIPTION = f"{NODE}/robot_description"
 """Not the usual name: this URDF has no geometry, and must not displace one that has."""

@@ -9,6 +9,7 @@ from contextlib import suppress
 from typing import Any
 
 import numpy as np
+from diagnostic_msgs.msg import DiagnosticArray
 from sensor_msgs.msg import JointState
 from std_msgs.msg import Float64MultiArray, String
 
@@ -16,15 +17,15 @@ from servotwin.bridge import names
 from servotwin.bridge.manager_node import Manager, Stopping
 from servotwin.bridge.urdf import urdf
 from servotwin.bridge.valve import Valve
-from servotwin_core import topics
-from servotwin_core.gate import in_robot_order
+from servotwin_core import gate, topics
 from servotwin_core.ros import qos
 from servotwin_core.ros.host import Host, run_node
 from servotwin_core.ros.messages import floats
 from servotwin_core.settings import Commas, RobotSettings
-from servotwin_core.units import Floats
 
 _WARN_EVERY_S = 5.0
+_INACTIVE = "the backend is not active"
+"""What the gate's row in `diagnostics` says from a stop until the next activation."""
 
 
 class BridgeSettings(RobotSettings):
@@ -41,7 +42,6 @@ class BridgeNode:
         self._valve = Valve(robot, heartbeat=not own)
         self._poses: deque[list[float]] = deque(maxlen=round(robot.rate_hz) + 1)
         """The last second's complete readings."""
-        self._asked: Floats | None = None
         self._manager_has_pose = False
         self._output = topics.COMMANDS if own else names.PASSED
         self._passed = host.publisher(JointState, self._output)
@@ -54,6 +54,7 @@ class BridgeNode:
         host.publisher(String, names.DESCRIPTION, qos.LATCHED).publish(String(data=urdf(self._robot)))
         manager = Manager(host)
         written = self._listen(JointState, names.WRITTEN, self._on_written, qos.NEWEST)
+        self._listen(DiagnosticArray, topics.DIAGNOSTICS, self._on_diagnostics, qos.RECENT)
         with host.spinning(), suppress(Stopping):
             manager.prepare([names.BROADCASTER, *(self._own or [names.FORWARD])])
             manager.activate([names.BROADCASTER])
@@ -62,7 +63,7 @@ class BridgeNode:
                 self._start_own(manager)
             else:
                 self._start_forward(manager)
-            manager.wait("the end", lambda: host.stopping, math.inf)
+            manager.watch(self._own or [names.FORWARD])
 
     def _start_forward(self, manager: Manager) -> None:
         """The policy starts once we subscribe to it. It times the gate's ramp from its first command, so
@@ -98,23 +99,26 @@ class BridgeNode:
         if np.isfinite(position).all():
             self._poses.append(position.tolist())
 
+    def _on_diagnostics(self, message: Any) -> None:
+        if any((row.name, row.message) == (gate.NAME, _INACTIVE) for row in message.status):
+            self._valve.stopped()
+
     def _on_broadcast(self, message: Any) -> None:
         if not self._manager_has_pose:
             seen = dict(zip(message.name, message.position, strict=False))
             self._manager_has_pose = [seen.get(name) for name in self._robot.names] in self._poses
 
     def _on_command(self, message: Any) -> None:
-        others = np.array(self._poses[-1]) if self._asked is None else self._asked
         try:
-            self._asked = in_robot_order(self._robot, message.name, floats(message.position), others)
+            targets = self._valve.array_for(message.name, floats(message.position), time.monotonic())
         except ValueError as error:
             logger = self._host.node.get_logger()
             logger.warning(f"refused: {error}", throttle_duration_sec=_WARN_EVERY_S)
         else:
-            self._forward.publish(Float64MultiArray(data=array("d", self._asked.tobytes())))
+            self._forward.publish(Float64MultiArray(data=array("d", targets.tobytes())))
 
     def _on_heartbeat(self, message: Any) -> None:
-        self._valve.asked(floats(message.data))
+        self._valve.asked(floats(message.data), time.monotonic())
 
     def _on_written(self, message: Any) -> None:
         if passed := self._valve.written(floats(message.position), time.monotonic()):

@@ -1,11 +1,18 @@
 """Which of controller_manager's cycles are commands. It writes in every one, whether or not anyone asked."""
 
 import math
+from collections import deque
+from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
+from servotwin_core.gate import in_robot_order
 from servotwin_core.robot import Robot
 from servotwin_core.units import Floats
+
+_UNDER_WAY = 256
+"""How many of our own arrays can be inside controller_manager at once, at the very most."""
 
 
 class Valve:
@@ -16,30 +23,67 @@ class Valve:
     """
 
     def __init__(self, robot: Robot, heartbeat: bool) -> None:
-        self._names, self._heartbeat = robot.names, heartbeat
+        self._robot, self._names, self._heartbeat = robot, robot.names, heartbeat
         self._timeout = max(robot.safety.command_timeout_s, 2 * robot.period)
         self._written = np.full(len(robot.names), math.nan)
         self._commanded = np.zeros(len(robot.names), bool)
         self._measured = np.full(len(robot.names), -math.inf)
         self._unanswered: Floats | None = None
+        self._asked_at = -math.inf
+        self._named = np.full(len(robot.names), math.nan)
+        """Targets from joint_commands that controller_manager has not written yet."""
+        self._named_at = np.full(len(robot.names), -math.inf)
+        self._arrays: deque[Floats] = deque(maxlen=_UNDER_WAY)
 
     def measured(self, position: Floats, now: float) -> None:
         # A policy sees a missing reading for itself. A controller is shown the one before it.
         self._measured[np.isfinite(position) | self._heartbeat] = now
 
-    def asked(self, targets: Floats) -> None:
+    def array_for(self, names: Sequence[str], targets: Floats, now: float) -> Floats:
+        """A command as the forward controller takes it. Raises `ValueError` where the gate would refuse.
+
+        A joint that is not named is NaN, since only the gate knows what it holds. The controller keeps just
+        its newest array, so that also carries what the ones before it have not yet delivered.
+        """
+        zeros = np.zeros(len(self._names))
+        ordered = in_robot_order(self._robot, names, targets, zeros)
+        named = in_robot_order(self._robot, names, np.ones(len(targets)), zeros) == 1
+        self._named[named], self._named_at[named] = ordered[named], now
+        self._arrays.appendleft(np.where(now - self._named_at > self._timeout, math.nan, self._named))
+        return self._arrays[0]
+
+    def asked(self, targets: Floats, now: float) -> None:
         """The heartbeat: someone has sent these to the forward controller."""
-        self._unanswered = targets.copy()
+        self._unanswered, self._asked_at = targets.copy(), now
+
+    def stopped(self) -> None:
+        """The backend is not active. No target from until now may move a joint when it is again."""
+        self._commanded[:] = False
+        self._named_at[:] = self._asked_at = -math.inf
 
     def written(self, targets: Floats, now: float) -> tuple[list[str], Floats] | None:
         """The joints and targets to pass on, if any. A joint's target is NaN until its first command."""
-        changed = not np.array_equal(targets, self._written, equal_nan=True)
-        answers = self._unanswered is not None and np.array_equal(targets, self._unanswered)
+        self._commanded |= np.isfinite(targets) & (targets != self._written)
+        joints = self._answered(targets, now) if self._heartbeat else np.flatnonzero(self._commanded)
         self._written = targets.copy()
-        self._commanded |= np.isfinite(targets)
+        blind = now - self._measured.min() > self._timeout
+        if blind or not len(joints):
+            return None
+        return [self._names[i] for i in joints], targets[joints]
+
+    def _answered(self, targets: Floats, now: float) -> NDArray[np.intp]:
+        """The joints for which this cycle brings something that was asked a moment ago."""
+        answers = self._unanswered is not None and _same(targets, self._unanswered)
         if answers:
             self._unanswered = None
-        blind = now - self._measured.min() > self._timeout
-        if blind or not self._commanded.any() or (self._heartbeat and not (changed or answers)):
-            return None
-        return [self._names[i] for i in np.flatnonzero(self._commanded)], targets[self._commanded]
+        if now - self._asked_at > self._timeout or (_same(targets, self._written) and not answers):
+            return np.empty(0, np.intp)
+        self._named[self._named == targets] = math.nan
+        given = ~np.isnan(targets)
+        sound = given.all() or any(_same(targets, each) for each in self._arrays)
+        # In anyone else's array NaN is a fault, which the gate must see to refuse it.
+        return np.flatnonzero(given) if sound else np.arange(len(targets))
+
+
+def _same(a: Floats, b: Floats) -> bool:
+    return np.array_equal(a, b, equal_nan=True)
