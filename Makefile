@@ -47,7 +47,9 @@ $(BASE): pyproject.toml constraints.txt
 
 # BAM is the tests' oracle. It is pure Python, but declares Python 3.12 only.
 # The BMI088's library declares an older NumPy than ours, and needs none of it.
+# adafruit-extended-bus comes as source, and takes its version from setuptools-scm.
 .venv/.dev: $(BASE)
+	$(PIP) setuptools-scm
 	$(PIP) --no-build-isolation --editable ".[dev]"
 	$(PIP) --no-deps --ignore-requires-python better-actuator-models pollen-bmi088-imu-library
 	touch $@
