@@ -22,9 +22,9 @@ class _File(Section):
 
 
 def load_params(
-    robot: Robot, file: Path | None = None, overrides: Mapping[str, float] | None = None
+    robot: Robot, file: Path | Params | None = None, overrides: Mapping[str, float] | None = None
 ) -> Params:
-    """Family defaults, then the robot file's `params` and `set`, then `file`, then `overrides`.
+    """Family defaults, then the robot file's `params` and `set`, then `file` (or a fit's), then `overrides`.
 
     An override is `NAME` for every joint or `JOINT.NAME` for one, which wins.
     """
@@ -32,7 +32,9 @@ def load_params(
     if robot.simulation.params is not None:
         _apply_file(params, robot, robot.simulation.params)
     _apply_overrides(params, robot, robot.simulation.set, f"{robot.source}: simulation.set")
-    if file is not None:
+    if isinstance(file, Mapping):
+        params |= {_joint(robot, name, "servo parameters"): servo for name, servo in file.items()}
+    elif file is not None:
         _apply_file(params, robot, file)
     _apply_overrides(params, robot, overrides or {}, "servo parameter")
     return params

@@ -1,7 +1,7 @@
 """Two logs in, each joint's figures out: align, measure, collect."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import asdict, dataclass, field, fields, replace
 from statistics import fmean
 from typing import Any
 
@@ -14,7 +14,7 @@ from servotwin_core.log import Log, Origin
 __all__ = ["Comparison", "JointFigures", "compare", "mean", "mean_figures"]
 
 _FORMAT_VERSION = 1
-_NUMBERS = [field.name for field in fields(JointFigures) if field.name not in ("response", "note")]
+_NUMBERS = [each.name for each in fields(JointFigures) if each.name not in ("response", "note")]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,6 +33,9 @@ class Comparison:
     """The lasting faults of the runs compared."""
     logs: tuple["Comparison", ...] = ()
     """What a mean was taken over."""
+    sim: Log | None = field(default=None, repr=False, compare=False)
+    real: Log | None = field(default=None, repr=False, compare=False)
+    """The logs compared, with the joints spelt as here. None for a mean."""
 
     @property
     def emulated(self) -> bool:
@@ -73,6 +76,8 @@ def compare(sim: Log, real: Log, *, same_clock: bool = False) -> Comparison:
         aligned_on=alignment.method,
         clock_offset_s=alignment.offset,
         faults=_once((*sim.faults, *real.faults)),
+        sim=sim,
+        real=real,
     )
 
 

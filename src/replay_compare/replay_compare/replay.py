@@ -50,7 +50,7 @@ class Stage:
 def replay(
     log: Log,
     robot: Robot,
-    params_file: Path | None = None,
+    params: Path | Params | None = None,
     overrides: Mapping[str, float] | None = None,
     seed: int = 0,
     *,
@@ -62,7 +62,7 @@ def replay(
     own pendulum, gain and voltage replace those of `robot`, which must be one servo of the same family.
     With `recorded_settings`, so do the gains and limiters that the servos of a recorded run had.
     """
-    staged = stage(log, robot, load_params(robot, params_file, overrides), seed, recorded_settings)
+    staged = stage(log, robot, load_params(robot, params, overrides), seed, recorded_settings)
     plant, columns, places, times = staged.plant, staged.columns, staged.places, log.positions.time
 
     def chosen(series: Series) -> Series:

@@ -9,6 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from replay_compare.comparison import Comparison, JointFigures, mean_figures
+from replay_compare.thresholds import Verdict
 
 _COLUMNS = (
     # Title, figure, factor to the title's unit, format.
@@ -44,6 +45,15 @@ def print_comparison(
         console.print(plain(f"{', '.join(joints)}: {note}"))
     for warning in comparison.warnings:
         console.print(Text.assemble(("warning: ", "yellow"), plain(warning)))
+
+
+def print_verdict(verdict: Verdict, console: Console) -> None:
+    for text in verdict.unchecked:
+        console.print(Text.assemble(("not checked: ", "yellow"), plain(text)))
+    for text in verdict.failures:
+        console.print(Text.assemble(("failed: ", "bold red"), plain(text)))
+    if verdict.passed:
+        console.print(Text("The check passed.", "green"))
 
 
 def _table(comparison: Comparison, extra: Mapping[str, Mapping[str, str]]) -> Table:

@@ -1,1 +1,65 @@
-"""The command line, the Python API, the launch file and the built-in robots."""
+"""Measure and explain the gap between MuJoCo and a robot made of hobby servos. See docs/python.md.
+
+Names load on first use, so that the command line starts quickly.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from servotwin_core import __version__
+from servotwin_core.errors import InputError, ServotwinError
+
+if TYPE_CHECKING:
+    from replay_compare.comparison import Comparison, JointFigures
+    from replay_compare.diagnosis import Diagnosis, Finding
+    from replay_compare.fit import Fit, load_fit, save_fit
+    from replay_compare.read_options import ReadOptions
+    from replay_compare.thresholds import Thresholds
+    from servotwin._api import compare, diagnose, fit, load, open_robot, replay, save
+    from servotwin_core.log import Log, Series
+    from servotwin_core.robot import Robot
+
+__all__ = [
+    "Comparison",
+    "Diagnosis",
+    "Finding",
+    "Fit",
+    "InputError",
+    "JointFigures",
+    "Log",
+    "ReadOptions",
+    "Robot",
+    "Series",
+    "ServotwinError",
+    "Thresholds",
+    "__version__",
+    "compare",
+    "diagnose",
+    "fit",
+    "load",
+    "load_fit",
+    "open_robot",
+    "replay",
+    "save",
+    "save_fit",
+]
+
+_HOMES = {
+    "replay_compare.comparison": ("JointFigures",),
+    "replay_compare.diagnosis": ("Diagnosis", "Finding"),
+    "replay_compare.fit": ("Fit", "load_fit", "save_fit"),
+    "replay_compare.thresholds": ("Thresholds",),
+    "servotwin_core.log": ("Series",),
+}
+"""Of the names that `_api` does not have."""
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        home = next((module for module, names in _HOMES.items() if name in names), "servotwin._api")
+        return getattr(import_module(home), name)
+
+    def __dir__() -> list[str]:
+        return __all__

@@ -56,6 +56,10 @@ class Log:
     """The supply as the servos see it, in one column."""
     twist: Series | None = None
     """The vx, vy and wz that the policy was given, each held until the next."""
+    format: str | None = None
+    """That of the file it was read from."""
+    units: str = "radians and seconds"
+    """What the file had, in words."""
     origin: Origin | None = None
     """None where the file does not say."""
     pendulum: Pendulum | None = None

@@ -13,10 +13,13 @@ from replay_compare.formats._joint_state import JointStates
 from replay_compare.formats._sensors import SENSORS, SensorMessages, messages
 from replay_compare.formats._series import side_by_side
 from replay_compare.formats.bag_writer import BagWriter
+from replay_compare.read_options import ReadOptions
 from servotwin_core.errors import InputError
 from servotwin_core.log import Log, Series
 from servotwin_core.robot import Robot
 from servotwin_core.topics import APPLIED, COMMANDS, RUN_INFO, STATES, TORQUE, TWIN
+
+OPTIONS: tuple[str, ...] = ("state_topic", "target_topic", "joint_order", "angle_unit")
 
 _JOINT_TOPICS = (STATES, APPLIED, COMMANDS, TORQUE)
 _SENSORS = {(sensor.topic, sensor.type): sensor for sensor in SENSORS}
@@ -24,13 +27,13 @@ _MAX_STAMP_S = 2**31 - 1
 """A header's seconds are an int32."""
 
 
-def read(path: Path, robot: Robot | None) -> Log:
+def read(path: Path, robot: Robot | None, options: ReadOptions) -> Log:
     """The run in a bag; of a `both` run, the hardware's side."""
     bag = _Bag(path)
     return bag.log(bag.namespace(), str(path))
 
 
-def read_pair(path: Path) -> tuple[Log, Log] | None:
+def read_pair(path: Path, robot: Robot | None, options: ReadOptions) -> tuple[Log, Log] | None:
     """The twin and the hardware, if the bag is of a `both` run."""
     bag = _Bag(path)
     namespace = bag.namespace()

@@ -11,10 +11,13 @@ from typing import Annotated
 import numpy as np
 from pydantic import AliasChoices, BaseModel, Field
 
+from replay_compare.read_options import ReadOptions
 from servotwin_core.errors import InputError
 from servotwin_core.log import Log, Pendulum, Series
 from servotwin_core.robot import Family, Robot
 from servotwin_core.schema import Number, read_json, validate
+
+OPTIONS: tuple[str, ...] = ()
 
 _JOINT = "pendulum"
 _MAX_BYTES = 100 * 10**6
@@ -51,7 +54,7 @@ def recognises(path: Path) -> bool:
     return path.suffix.lower() == ".json" or start.lstrip().startswith("{")
 
 
-def read(path: Path, robot: Robot | None) -> Log:
+def read(path: Path, robot: Robot | None, options: ReadOptions) -> Log:
     data = read_json(path, _MAX_BYTES)
     if not isinstance(data, dict) or "entries" not in data:
         raise InputError(f"{path}: not a BAM log: it has no `entries`")

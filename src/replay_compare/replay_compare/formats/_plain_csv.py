@@ -9,10 +9,13 @@ import numpy as np
 
 from replay_compare.formats._series import side_by_side
 from replay_compare.formats._spreadsheet import Sheet
+from replay_compare.read_options import ReadOptions
 from servotwin_core.errors import InputError
 from servotwin_core.log import Log, Series
 from servotwin_core.robot import MAX_JOINTS, Robot
 from servotwin_core.units import Bools, Floats
+
+OPTIONS: tuple[str, ...] = ("column", "time_unit", "angle_unit", "rate_hz")
 
 _UNITS = {"time": "s", "target": "rad", "position": "rad", "velocity": "rad/s", "torque_enabled": ""}
 _EMULATED = "emulated"
@@ -32,7 +35,7 @@ def recognises(path: Path) -> bool:
         return path.suffix.lower() in (".csv", ".tsv", ".txt") or b"\0" not in file.read(_SNIFF_BYTES)
 
 
-def read(path: Path, robot: Robot | None) -> Log:
+def read(path: Path, robot: Robot | None, options: ReadOptions) -> Log:
     sheet = Sheet(path, _is_header, "the columns time, JOINT.target and JOINT.position")
     joints, columns = _columns(sheet, path)
     numbers, indices = array("d"), list(columns.values())

@@ -1,58 +1,69 @@
 """Recognises a recording's format, and takes every format down the same path to a `Log`."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
+from typing import Protocol
 
-from replay_compare.formats import _bag, _bam, _plain_csv, _sage
+from replay_compare.formats import (
+    _bag,
+    _bam,
+    _plain_csv,
+    _sage,
+)
 from replay_compare.formats._cleaning import clean, require_seconds
 from replay_compare.formats._destination import naming_os_errors, staged
+from replay_compare.read_options import ReadOptions
 from servotwin_core.errors import InputError
 from servotwin_core.log import Log
 from servotwin_core.robot import Robot
 
 
-@dataclass(frozen=True)
-class _Format:
-    name: str
-    recognises: Callable[[Path], bool]
-    read: Callable[[Path, Robot | None], Log]
-    """Gives radians and seconds, with the samples as the file has them: `clean` does the rest."""
-    fixes_time_unit: bool = False
+class _Format(Protocol):
+    """What a format's module has."""
+
+    OPTIONS: tuple[str, ...]
+    """The fields of `ReadOptions` that it heeds."""
+
+    def recognises(self, path: Path) -> bool: ...
+
+    def read(self, path: Path, robot: Robot | None, options: ReadOptions) -> Log:
+        """In radians and seconds, with the samples as the file has them: `clean` does the rest."""
 
 
-_FORMATS = (
-    _Format(
-        "a rosbag2 directory or its .mcap or .db3 file", _bag.recognises, _bag.read, fixes_time_unit=True
-    ),
-    _Format("a SAGE folder", _sage.recognises, _sage.read),
-    _Format("a BAM JSON file", _bam.recognises, _bam.read),
-    _Format("a CSV file", _plain_csv.recognises, _plain_csv.read),
-)
+_FORMATS: dict[str, _Format] = {
+    "rosbag2": _bag,
+    "SAGE": _sage,
+    "BAM": _bam,
+    "CSV": _plain_csv,
+}
 """The first that recognises a path reads it."""
 
 
-def load(path: Path, robot: Robot | None = None, *, any_angles: bool = False) -> Log:
+def load(
+    path: Path, robot: Robot | None = None, options: ReadOptions | None = None, *, any_angles: bool = False
+) -> Log:
     """Read a recording of any known format. With `robot`, joints get the robot's own names.
 
     `any_angles` lets through angles too large to be radians, for `diagnose`, which names their unit.
     """
+    options = options or ReadOptions()
     with naming_os_errors(path):
-        found = _recognise(path)
-        return _finish(found.read(path, robot), found, robot, any_angles)
+        name = _recognise(path)
+        return _finish(_FORMATS[name].read(path, robot, options), name, robot, options, any_angles)
 
 
-def load_pair(path: Path, robot: Robot | None = None) -> tuple[Log, Log]:
+def load_pair(path: Path, robot: Robot | None = None, options: ReadOptions | None = None) -> tuple[Log, Log]:
     """The twin and the hardware of a bag that was recorded with the backend `both`."""
+    options = options or ReadOptions()
     with naming_os_errors(path):
-        found = _recognise(path)
-        pair = _bag.read_pair(path) if found.read is _bag.read else None
+        name = _recognise(path)
+        pair = _bag.read_pair(path, robot, options) if _FORMATS[name] is _bag else None
     if pair is None:
         raise InputError(
             f"{path}: holds one run, and two logs are needed: give the simulated and the real one, "
             "or a bag recorded with the backend `both`"
         )
-    return _finish(pair[0], found, robot), _finish(pair[1], found, robot)
+    return _finish(pair[0], name, robot, options), _finish(pair[1], name, robot, options)
 
 
 def save(log: Log, path: Path) -> None:
@@ -62,26 +73,31 @@ def save(log: Log, path: Path) -> None:
         write(log, draft)
 
 
-def _recognise(path: Path) -> _Format:
+def _recognise(path: Path) -> str:
+    """The name of a log's format."""
     path.stat()
     if not (path.is_dir() or path.is_file()):
         raise InputError(f"{path}: not a file or directory; save the log to a file first")
-    for candidate in _FORMATS:
+    for name, candidate in _FORMATS.items():
         if candidate.recognises(path):
-            return candidate
+            return name
     inside = sorted(each.name for each in path.iterdir()) if path.is_dir() else []
     hint = f". If it is a folder of logs, name them, as in {path / inside[0]}" if inside else ""
-    raise InputError(f"{path}: not a log; expected one of: {'; '.join(each.name for each in _FORMATS)}{hint}")
+    raise InputError(f"{path}: not a log; expected one of: {', '.join(_FORMATS)}{hint}")
 
 
-def _finish(raw: Log, found: _Format, robot: Robot | None, any_angles: bool = False) -> Log:
-    log = clean(raw if robot is None else _renamed(raw, robot), any_angles)
-    if not found.fixes_time_unit:
+def _finish(raw: Log, name: str, robot: Robot | None, options: ReadOptions, any_angles: bool = False) -> Log:
+    unheeded = sorted(options.given() - set(_FORMATS[name].OPTIONS))
+    ignored = [f"ignored --{option.replace('_', '-')}, which is not for {name} logs" for option in unheeded]
+    raw = replace(raw, format=name, warnings=(*raw.warnings, *ignored))
+    log = clean(raw if robot is None else renamed(raw, robot), any_angles)
+    if _FORMATS[name] is not _bag:  # Whose stamps cannot be in another unit.
         require_seconds(log)
     return log
 
 
-def _renamed(log: Log, robot: Robot) -> Log:
+def renamed(log: Log, robot: Robot) -> Log:
+    """`log` with the robot's own names for the joints that it knows."""
     spelling: dict[str, str] = {}
     for name in log.joints:
         own = robot.find(name) or name

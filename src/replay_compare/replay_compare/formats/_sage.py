@@ -8,9 +8,12 @@ import numpy as np
 
 from replay_compare.formats._sage_jaw import jaw_in_radians
 from replay_compare.formats._spreadsheet import Sheet, text_lines
+from replay_compare.read_options import ReadOptions
 from servotwin_core.errors import InputError
 from servotwin_core.log import Log, Series
 from servotwin_core.robot import MAX_JOINTS, Robot
+
+OPTIONS: tuple[str, ...] = ()
 
 _CONTROL, _STATE, _JOINTS, _EVENTS = "control.csv", "state_motor.csv", "joint_list.txt", "event.csv"
 _MIN_STEP_US = 100
@@ -23,7 +26,7 @@ def recognises(path: Path) -> bool:
     return path.name in (_CONTROL, _STATE, _JOINTS, _EVENTS) and (path.parent / _JOINTS).exists()
 
 
-def read(path: Path, robot: Robot | None) -> Log:
+def read(path: Path, robot: Robot | None, options: ReadOptions) -> Log:
     folder = path if path.is_dir() else path.parent
     if missing := [name for name in (_CONTROL, _STATE, _JOINTS) if not (folder / name).is_file()]:
         raise InputError(f"{folder}: this SAGE folder lacks {' and '.join(missing)}")

@@ -14,6 +14,9 @@ _STILL_RAD = 4.5 * TICK_RAD
 """A joint at rest flickers by up to two ticks either way."""
 _LEAST_SAMPLES = 12
 """To tell a delay from an offset and a gain, with some left over to judge the fit."""
+_ONE_STILL = "did not move in"
+_APART = "the logs have no positions of this joint at the same time"
+_UNALIGNED = "the logs could not be aligned"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,13 +35,20 @@ class JointFigures:
     response: tuple[ResponsePoint, ...] | None = None
     note: str | None = None
 
+    @property
+    def mismatched(self) -> bool:
+        """Whether a figure is missing because the logs disagree, and not for want of motion."""
+        note = self.note or ""
+        stuck = _ONE_STILL in note and (self.mae_rad or 0) > 2 * _STILL_RAD
+        return stuck or _APART in note or _UNALIGNED in note
+
 
 def measure(sim: Track, real: Track, alignment: Alignment) -> JointFigures:
     """Each track is on its own log's clock."""
     sim, real = sim.shifted(0.0), real.shifted(-alignment.offset)
     expected, seen = _paired(sim, real, 0.0)
     if not len(seen):
-        return JointFigures(note="the logs have no positions of this joint at the same time")
+        return JointFigures(note=_APART)
     error = seen - expected
     figures = JointFigures(
         mae_rad=float(np.abs(error).mean()),
@@ -52,9 +62,9 @@ def measure(sim: Track, real: Track, alignment: Alignment) -> JointFigures:
     if min(len(seen), len(sim)) < _LEAST_SAMPLES:
         return replace(figures, note="too few samples to time")
     if still := [name for name, values in (("sim", expected), ("real", seen)) if _still(values)]:
-        return replace(figures, note="did not move" if len(still) == 2 else f"did not move in {still[0]}")
+        return replace(figures, note="did not move" if len(still) == 2 else f"{_ONE_STILL} {still[0]}")
     if alignment.method == "none":
-        return replace(figures, note="the logs could not be aligned")
+        return replace(figures, note=_UNALIGNED)
 
     try:
         delay = find_delay(sim, real)

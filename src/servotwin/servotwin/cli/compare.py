@@ -1,30 +1,42 @@
-from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
-from typer import Argument
+from typer import Argument, Option
 
+import servotwin
+from replay_compare.read_options import ReadOptions
+from replay_compare.thresholds import Thresholds
 from servotwin.cli import flags
+from servotwin.cli._gap import report_gap
+from servotwin.cli._groups import with_reading, with_thresholds
 
 
+@with_reading
+@with_thresholds
 def compare(
     sim: Annotated[Path, Argument(help="The simulated log, or the one bag of a `both` run.")],
     real: Annotated[Path | None, Argument(help="The real log.")] = None,
     robot: flags.OptionalRobot = None,
     json_file: flags.Json = None,
+    *,
+    flags_for: Annotated[
+        Literal["both", "sim", "real"], Option(help="The log that the flags for reading describe.")
+    ] = "both",
+    thresholds: Thresholds,
+    reading: ReadOptions,
 ) -> None:
     """Print delay, error and phase for each joint of two logs. Positive: real is late.
 
     With --robot, joints are also matched by the robot file's aliases.
     """
-    from replay_compare import comparison, formats
     from replay_compare.output import Output
-    from replay_compare.table import print_comparison
 
     output = Output(json_file)
-    names = flags.open_robot(robot) if robot else None
     if real is None:
-        result = comparison.compare(*formats.load_pair(sim), same_clock=True)
+        result = servotwin.compare(sim, robot=robot, reading=reading)
     else:
-        result = comparison.compare(formats.load(sim, names), formats.load(real, names))
-    output.emit("compare", result.to_json(), partial(print_comparison, result))
+        result = servotwin.compare(
+            servotwin.load(sim, robot, reading=None if flags_for == "real" else reading),
+            servotwin.load(real, robot, reading=None if flags_for == "sim" else reading),
+        )
+    report_gap("compare", result, thresholds, output)

@@ -4,13 +4,16 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+import servotwin
+from replay_compare.read_options import ReadOptions
 from servotwin.cli import flags
+from servotwin.cli._groups import with_reading
 from servotwin.cli.sweep import parse_twist
-from servotwin_core.errors import InputError
 
 
+@with_reading
 def diagnose(
-    log: Annotated[Path, Argument(metavar="LOG", help="A bag, CSV file, SAGE folder or BAM log.")],
+    log: Annotated[Path, Argument(metavar="LOG", help="A log of any format.")],
     robot: flags.OptionalRobot = None,
     policy: Annotated[
         str | None, Option(metavar="FILE", help="The policy that LOG is a run of: adds the transfer gap.")
@@ -26,29 +29,28 @@ def diagnose(
     base: flags.Base = None,
     params: flags.Params = None,
     set: flags.Set = None,
+    *,
+    reading: ReadOptions,
 ) -> None:
     """Rank the causes of the gap between a log and the simulator, and say what to change. Needs no ROS."""
     from rich.console import Console
 
-    from mujoco_sim_node.params import load_params, parse_overrides
-    from replay_compare import diagnosis, formats
+    from mujoco_sim_node.params import parse_overrides
+    from replay_compare import diagnosis
     from replay_compare.output import Output
-    from servotwin.builtin import policy_file
 
     output = Output(json_file)
-    described = (
-        flags.open_robot(robot, model, base) if robot else flags.open_logs([log], None, model, base)[0]
-    )
-    real = formats.load(log, described, any_angles=True)
-    if model and real.pendulum:
-        raise InputError(f"{real.source}: a BAM log brings its own pendulum, so leave out --model")
     with Console(stderr=True).status("Simulating"):
-        result = diagnosis.diagnose(
-            real,
-            described,
-            load_params(described, params, parse_overrides(set or [])),
-            policy=policy_file(policy) if policy else None,
+        result = servotwin.diagnose(
+            log,
+            robot,
+            policy=policy,
             command=parse_twist(command) if command else None,
-            hanging=formats.load(hanging, described, any_angles=True) if hanging else None,
+            hanging=hanging,
+            model=model,
+            base=base,
+            params=params,
+            set=parse_overrides(set or []),
+            reading=reading,
         )
     output.emit("diagnose", result.to_json(), partial(diagnosis.print_diagnosis, result))

@@ -3,6 +3,7 @@ from typing import Annotated
 
 from typer import Exit, Option
 
+import servotwin
 from servotwin.cli import flags
 from servotwin_core.errors import InputError
 
@@ -33,7 +34,7 @@ def doctor(
     if assign is not None and not fix:
         raise InputError("--assign writes to a servo, so it needs --fix")
     output = Output(json_file)
-    described = flags.open_robot(robot, model)
+    described = servotwin.open_robot(robot, model)
     servos = load_params(described, params)
     with bench.serving(described, servos, bench.port_of(described, port), fault or [], seed) as path:
         report = visit(described, path, bench.simulated(described, servos), bench.Terminal(), fix, assign)

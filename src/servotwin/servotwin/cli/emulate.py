@@ -3,6 +3,7 @@ from typing import Annotated
 
 from typer import Option
 
+import servotwin
 from servotwin.cli import flags
 
 
@@ -27,6 +28,6 @@ def emulate(
     from servo_emulator.main import serve, until_signalled
 
     with until_signalled():
-        described = flags.open_robot(robot, model, base)
+        described = servotwin.open_robot(robot, model, base)
         servos = load_params(described, params, parse_overrides(set or []))
         serve(described, servos, seed=seed, link=link, faults=fault or [])

@@ -4,11 +4,15 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+import servotwin
+from replay_compare.read_options import ReadOptions
 from servotwin.builtin import params_file
 from servotwin.cli import flags
+from servotwin.cli._groups import with_reading
 from servotwin_core.errors import InputError
 
 
+@with_reading
 def export(
     fit: Annotated[str, Argument(metavar="FIT", help="A fit, a built-in fit's name, or any parameter file.")],
     robot: flags.RobotName,
@@ -20,6 +24,8 @@ def export(
     more_logs: Annotated[list[Path] | None, Argument(hidden=True, metavar="LOG")] = None,
     json_file: flags.Json = None,
     model: flags.Model = None,
+    *,
+    reading: ReadOptions,
 ) -> None:
     """Take a fit back to training: BAM's files, an MJCF, and ranges for mjlab.
 
@@ -36,8 +42,8 @@ def export(
     if json_file and out.resolve() == json_file.resolve():
         raise InputError(f"{out}: given to both --out and --json")
     output = Output(json_file)
-    described = flags.open_robot(robot, model)
+    described = servotwin.open_robot(robot, model)
     params, estimates = exports.read_source(params_file(fit), described)
-    logs = [formats.load(path, described) for path in (*(log or []), *(more_logs or []))]
+    logs = [formats.load(path, described, reading) for path in (*(log or []), *(more_logs or []))]
     result = exports.export(params, described, out, logs, estimates)
     output.emit("export", result.to_json(), partial(exports.print_export, result))

@@ -4,16 +4,20 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+import servotwin
+from replay_compare.read_options import ReadOptions
 from servotwin.cli import flags
+from servotwin.cli._groups import with_reading
 from servotwin_core.errors import InputError
 
 _NAME = "[JOINT.]NAME"
 
 
+@with_reading
 def fit(
     logs: Annotated[
         list[str],
-        Argument(metavar="LOG... [--validate LOG...]", help="Bags, CSV files, SAGE folders or BAM logs."),
+        Argument(metavar="LOG... [--validate LOG...]", help="Logs of any format."),
     ],
     out: Annotated[Path, Option(metavar="FILE", help="The parameter file to write, for --params.")],
     robot: flags.OptionalRobot = None,
@@ -40,13 +44,15 @@ def fit(
     ] = False,
     seed: flags.Seed = 0,
     jobs: Annotated[int | None, Option(min=1, max=1024, help="Threads; all cores by default.")] = None,
+    *,
+    reading: ReadOptions,
 ) -> None:
     """Identify the servo model from logs of a robot whose base is fixed.
 
     The logs after --validate are scored, and never fitted. The search starts from --params and --set.
     Ctrl-C keeps the best result so far. BAM logs bring their own pendulum, and need no --robot.
     """
-    from mujoco_sim_node.params import load_params, parse_overrides
+    from mujoco_sim_node.params import parse_overrides
     from replay_compare import fit as fitting
     from replay_compare.output import Output
 
@@ -57,15 +63,16 @@ def fit(
         raise InputError(f"{out}: given to both --out and --json")
     fitting.check_destination(out)
     train, validate = _split(logs)
-    described, loaded = flags.open_logs(train + validate, robot, model, "fixed")
     overrides = parse_overrides([*(set or []), *(each for each in fix or [] if "=" in each)])
     with fitting.progress_bar() as progress:
-        result = fitting.fit(
-            loaded[: len(train)],
-            described,
-            start=load_params(described, params, overrides),
-            validate=loaded[len(train) :],
-            model=servo_model.lower(),
+        result = servotwin.fit(
+            train,
+            robot,
+            validate=validate,
+            model=model,
+            params=params,
+            set=overrides,
+            servo_model=servo_model,
             share=share or [],
             fix=[each.partition("=")[0].strip() for each in fix or []],
             free=free or [],
@@ -75,6 +82,7 @@ def fit(
             seed=seed,
             jobs=jobs,
             progress=progress,
+            reading=reading,
         )
     fitting.save_fit(result, out)
     output.emit("fit", result.to_json(), partial(fitting.print_fit, result))

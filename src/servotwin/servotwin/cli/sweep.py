@@ -3,6 +3,7 @@ from typing import Annotated
 
 from typer import Option
 
+import servotwin
 from servotwin.cli import flags
 from servotwin_core.errors import InputError
 
@@ -40,7 +41,7 @@ def sweep(
 
     output = Output(json_file)
     plan = sweeps.parse_plan(vary or [], ranges or [], samples, seeds, seed)
-    described = flags.open_robot(robot, model)
+    described = servotwin.open_robot(robot, model)
     servos = load_params(described, params, parse_overrides(set or []))
     experiment = sweeps.Experiment(described, policy_file(policy), servos, parse_twist(command), duration)
     with sweeps.progress_bar(plan.runs) as advance:

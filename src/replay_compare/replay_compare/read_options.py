@@ -1,0 +1,46 @@
+"""What a log's file may leave unsaid. Each field is also a flag: `time_unit` is `--time-unit`."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Literal, get_args
+
+from servotwin_core.errors import InputError, unknown
+
+TimeUnit = Literal["s", "ms", "us", "ns"]
+AngleUnit = Literal["rad", "deg", "ticks"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReadOptions:
+    state_topic: str | None = None
+    """A bag's measurements."""
+    target_topic: str | None = None
+    joint_order: Sequence[str] = ()
+    """The joints of values that have no names, in the file's order."""
+    episode: int | None = None
+    """Of a LeRobot data set."""
+    calibration: Path | None = None
+    """LeRobot's calibration file, for normalised values."""
+    column: Mapping[str, str] = field(default_factory=dict)
+    """A CSV file's heading for `time`, `JOINT.target`, `JOINT.position` or `JOINT.velocity`."""
+    time_unit: TimeUnit | None = None
+    angle_unit: AngleUnit | None = None
+    rate_hz: float | None = None
+    """Of rows that have no time."""
+
+    def __post_init__(self) -> None:
+        for kind, unit, known in (("time", self.time_unit, TimeUnit), ("angle", self.angle_unit, AngleUnit)):
+            if unit is not None and unit not in get_args(known):
+                raise InputError(unknown(f"{kind} unit", unit, get_args(known)))
+        if self.rate_hz is not None and not 0 < self.rate_hz < math.inf:
+            raise InputError(f"--rate-hz must be above 0, got {self.rate_hz:g}")
+        if self.episode is not None and self.episode < 0:
+            raise InputError(f"--episode must be 0 or more, got {self.episode}")
+        names = self.joint_order
+        if isinstance(names, str) or not all(names) or len(set(names)) < len(names):
+            raise InputError(f"--joint-order must list each joint's name once, got {names!r}")
+
+    def given(self) -> set[str]:
+        return {each.name for each in fields(self) if getattr(self, each.name) not in (None, (), [], {})}

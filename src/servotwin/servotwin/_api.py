@@ -1,0 +1,206 @@
+"""The Python API, which the commands of the same names also use. Only a simulation loads MuJoCo."""
+
+from collections.abc import Mapping, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+from replay_compare import comparison, formats
+from replay_compare.comparison import Comparison
+from replay_compare.read_options import ReadOptions
+from servotwin.builtin import params_file, policy_file, robot_file
+from servotwin_core.errors import InputError
+from servotwin_core.log import Log
+from servotwin_core.robot import Robot, load_robot
+
+if TYPE_CHECKING:
+    from mujoco_sim_node.params import Params
+    from replay_compare.diagnosis import Diagnosis
+    from replay_compare.fit import Fit, Progress
+
+File = str | PathLike[str]
+LogLike = Log | File
+RobotLike = Robot | File
+"""A built-in robot's name also does."""
+Base = Literal["fixed", "free"]
+
+
+def load(path: File, robot: RobotLike | None = None, *, reading: ReadOptions | None = None) -> Log:
+    """Read a log of any format, in radians and seconds. With `robot`, joints get the robot's names."""
+    return _log(path, None if robot is None else open_robot(robot), reading)
+
+
+def compare(
+    sim: LogLike,
+    real: LogLike | None = None,
+    *,
+    robot: RobotLike | None = None,
+    reading: ReadOptions | None = None,
+) -> Comparison:
+    """Measure `real` against `sim`, or the hardware against its twin in the one bag of a `both` run."""
+    names = None if robot is None else open_robot(robot)
+    if real is not None:
+        return comparison.compare(_log(sim, names, reading), _log(real, names, reading))
+    if isinstance(sim, Log):
+        raise InputError(f"{sim.source}: is one log; give two, or the path of a `both` run's bag")
+    return comparison.compare(*formats.load_pair(_path(sim), names, reading), same_clock=True)
+
+
+def replay(
+    logs: LogLike | Sequence[LogLike],
+    robot: RobotLike | None = None,
+    *,
+    model: File | None = None,
+    base: Base | None = "fixed",
+    params: "Fit | File | None" = None,
+    set: Mapping[str, float] | None = None,
+    seed: int = 0,
+    recorded_settings: bool = False,
+    reading: ReadOptions | None = None,
+) -> Comparison:
+    """Run each log's targets through the simulator, and compare it with what the robot did.
+
+    The result's `sim` is the simulated log. Of several logs, it holds the mean and each one under `logs`.
+    """
+    from replay_compare.replay import replay as simulate
+
+    described, reals = _open(_several(logs), robot, model, base, reading)
+    servos = _servos(params)
+    results = [
+        comparison.compare(
+            simulate(real, described, servos, set, seed, recorded_settings=recorded_settings),
+            real,
+            same_clock=True,
+        )
+        for real in reals
+    ]
+    return results[0] if len(results) == 1 else comparison.mean(results)
+
+
+def fit(
+    logs: LogLike | Sequence[LogLike],
+    robot: RobotLike | None = None,
+    *,
+    validate: LogLike | Sequence[LogLike] = (),
+    servo_model: str = "auto",
+    share: Sequence[str] = (),
+    fix: Sequence[str] = (),
+    free: Sequence[str] = (),
+    bounds: Mapping[str, tuple[float, float]] | None = None,
+    hold_out: float = 0.2,
+    model: File | None = None,
+    params: "Fit | File | None" = None,
+    set: Mapping[str, float] | None = None,
+    recorded_settings: bool = False,
+    seed: int = 0,
+    jobs: int | None = None,
+    progress: "Progress | None" = None,
+    reading: ReadOptions | None = None,
+) -> "Fit":
+    """Identify the servo model of a robot whose base is fixed. `validate` is scored, and never fitted."""
+    from mujoco_sim_node.params import load_params
+    from replay_compare import fit as fitting
+
+    train = _several(logs)
+    described, loaded = _open([*train, *_several(validate)], robot, model, "fixed", reading)
+    return fitting.fit(
+        loaded[: len(train)],
+        described,
+        start=load_params(described, _servos(params), set),
+        validate=loaded[len(train) :],
+        model=servo_model.lower(),
+        share=share,
+        fix=fix,
+        free=free,
+        bounds=bounds,
+        hold_out=hold_out,
+        recorded_settings=recorded_settings,
+        seed=seed,
+        jobs=jobs,
+        progress=progress,
+    )
+
+
+def diagnose(
+    log: LogLike,
+    robot: RobotLike | None = None,
+    *,
+    policy: File | None = None,
+    command: tuple[float, float, float] | None = None,
+    hanging: LogLike | None = None,
+    model: File | None = None,
+    base: Base | None = None,
+    params: "Fit | File | None" = None,
+    set: Mapping[str, float] | None = None,
+    reading: ReadOptions | None = None,
+) -> "Diagnosis":
+    """Rank the causes of the gap between a log and the simulator. With `policy`, add the transfer gap."""
+    from mujoco_sim_node.params import load_params
+    from replay_compare import diagnosis
+
+    described, (real,) = _open([log], robot, model, base, reading, any_angles=True)
+    return diagnosis.diagnose(
+        real,
+        described,
+        load_params(described, _servos(params), set),
+        policy=None if policy is None else policy_file(str(policy)),
+        command=command,
+        hanging=None if hanging is None else _log(hanging, described, reading, any_angles=True),
+    )
+
+
+def save(log: Log, path: File) -> None:
+    """Write plain CSV if `path` ends in `.csv`, and a bag otherwise. Nothing is overwritten."""
+    formats.save(log, _path(path))
+
+
+def open_robot(robot: RobotLike, model: File | None = None, base: Base | None = None) -> Robot:
+    """A built-in robot or a robot file, with `model` in place of its MJCF."""
+    if not isinstance(robot, Robot):
+        return load_robot(robot_file(str(robot)), None if model is None else _path(model), base)
+    if model is not None:
+        raise InputError("`model` needs the robot's name or file; or give it to `open_robot`")
+    return robot if base is None else robot.with_base(base)
+
+
+def _open(
+    logs: Sequence[LogLike],
+    robot: RobotLike | None,
+    model: File | None,
+    base: Base | None,
+    reading: ReadOptions | None,
+    any_angles: bool = False,
+) -> tuple[Robot, list[Log]]:
+    """The robot, and the logs with its joint names. A BAM log implies its robot."""
+    if not logs:
+        raise InputError("give at least one log")
+    if robot is None:
+        first = _log(logs[0], None, reading, any_angles)
+        if first.pendulum is None:
+            raise InputError(f"{first.source}: say which robot this is a log of, with --robot")
+        robot = f"pendulum_{first.pendulum.servo}"
+    described = open_robot(robot, model, base)
+    loaded = [_log(log, described, reading, any_angles) for log in logs]
+    if model and (bench := next((log for log in loaded if log.pendulum), None)):
+        raise InputError(f"{bench.source}: a BAM log brings its own pendulum, so leave out --model")
+    return described, loaded
+
+
+def _log(log: LogLike, robot: Robot | None, reading: ReadOptions | None, any_angles: bool = False) -> Log:
+    if isinstance(log, Log):
+        return log if robot is None else formats.renamed(log, robot)
+    return formats.load(_path(log), robot, reading, any_angles=any_angles)
+
+
+def _several(logs: LogLike | Sequence[LogLike]) -> list[LogLike]:
+    return [logs] if isinstance(logs, Log | str | PathLike) else list(logs)
+
+
+def _servos(params: "Fit | File | None") -> "Path | Params | None":
+    if isinstance(params, str | PathLike):
+        return params_file(str(params))
+    return None if params is None else params.params
+
+
+def _path(file: File) -> Path:
+    return Path(file).expanduser()
