@@ -60,6 +60,8 @@ class Log:
     """That of the file it was read from."""
     units: str = "radians and seconds"
     """What the file had, in words."""
+    topics: Mapping[str, tuple[str, int]] = field(default_factory=dict)
+    """The type and message count of every topic of a bag."""
     origin: Origin | None = None
     """None where the file does not say."""
     pendulum: Pendulum | None = None
