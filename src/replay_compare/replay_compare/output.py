@@ -1,8 +1,12 @@
-"""Where a report goes: the terminal, a JSON file, or standard output."""
+"""Where a report goes: the terminal, a JSON file or standard output, and an HTML page."""
 
 import json
+import os
+import shlex
+import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from itertools import combinations
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +15,8 @@ from rich.console import Console
 from servotwin_core.errors import InputError
 
 _STDOUT = Path("-")
-_REPORT_START = b'{\n  "report": '
+_JSON_START = b'{\n  "report": '
+_HTML_START = b"<!DOCTYPE html>\n<!-- servotwin report -->\n"
 
 
 @dataclass(frozen=True)
@@ -19,38 +24,72 @@ class Output:
     """Checks its files when made, which is before the work is done."""
 
     json_file: Path | None = None
+    html_file: Path | None = None
+    out: Path | None = None
+    """The command's `--out`, which neither file may be."""
 
     def __post_init__(self) -> None:
-        if self.json_file not in (None, _STDOUT):
-            assert self.json_file
-            _check_replaceable(self.json_file, _REPORT_START)
+        if self.html_file == _STDOUT:
+            raise InputError("--html needs a file's name; for standard output, use --json -")
+        flags = {"--out": self.out, "--json": self.json_file, "--html": self.html_file}
+        files = {flag: path for flag, path in flags.items() if path and path != _STDOUT}
+        for one, other in combinations(files, 2):
+            if os.path.realpath(files[one]) == os.path.realpath(files[other]):
+                raise InputError(f"{files[one]}: given to both {one} and {other}")
+        for flag, start in (("--json", _JSON_START), ("--html", _HTML_START)):
+            if flag in files:
+                _check_replaceable(files[flag], start)
 
-    def emit(self, kind: str, result: Mapping[str, Any], show: Callable[[Console], None]) -> None:
-        """Print with `show`, and write `result`. With `--json -`, standard output holds nothing else."""
+    def emit(
+        self, kind: str, result: Mapping[str, Any], show: Callable[[Console], None], subject: object = None
+    ) -> None:
+        """Print with `show`, and write `result`. With `--json -`, standard output holds nothing else.
+
+        `kind` is the command's name. `subject` is what the page plots: the `Comparison`, `Fit` or `Diagnosis`
+        that `result` came from, or a `Log`, whose positions are drawn against its targets. Of any other
+        command the page shows `result` as tables, with its `warnings` at the end.
+        """
         show(Console(stderr=self.json_file == _STDOUT, markup=False, highlight=False, emoji=False))
-        if self.json_file is None:
-            return
-        text = json.dumps({"report": kind, **result}, indent=2, allow_nan=False)
-        if self.json_file == _STDOUT:
-            print(text)
-        else:
-            _check_replaceable(self.json_file, _REPORT_START)  # The work may have put a recording there.
-            _write(self.json_file, text + "\n")
+        if self.json_file:
+            text = json.dumps({"report": kind, **result}, indent=2, allow_nan=False)
+            if self.json_file == _STDOUT:
+                print(text)
+            else:
+                _write(self.json_file, text + "\n", _JSON_START)
+        if self.html_file:
+            write_html(self.html_file, kind, result, subject, shlex.join(["servotwin", *sys.argv[1:]]))
+
+
+def write_html(
+    path: Path, kind: str, result: Mapping[str, Any], subject: object, command: str | None = None
+) -> None:
+    from replay_compare.report import render
+
+    _write(path, _HTML_START.decode() + render(kind, result, subject, command), _HTML_START)
 
 
 def _check_replaceable(path: Path, start: bytes) -> None:
     """A report may replace an earlier report, and nothing else: it could be someone's only recording."""
-    if path.is_dir():
-        raise InputError(f"{path}: is a folder; give the name of a file to write")
-    if path.is_file():
-        with path.open("rb") as file:
-            if file.read(len(start)) not in (b"", start):
-                raise InputError(f"{path}: exists and is not a servotwin report; choose another name")
+    try:
+        if path.is_dir():
+            raise InputError(f"{path}: is a folder; give the name of a file to write")
+        if path.is_file():
+            with path.open("rb") as file:
+                if file.read(len(start)) not in (b"", start):
+                    raise InputError(f"{path}: exists and is not a servotwin report; choose another name")
+        nearest = next(each for each in (path, *path.absolute().parents) if each.exists())
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from error
+    if nearest != path and not nearest.is_dir():
+        raise InputError(f"{path}: cannot be written, as {nearest} is not a folder")
+    if not os.access(nearest, os.W_OK):
+        raise InputError(f"{path}: cannot be written, as {nearest} is read-only")
 
 
-def _write(path: Path, text: str) -> None:
+def _write(path: Path, text: str, start: bytes) -> None:
+    _check_replaceable(path, start)  # The work may have put a recording there.
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(text, encoding="utf-8")
+        path.write_text(text, encoding="utf-8", errors="backslashreplace", newline="\n")
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from error

@@ -35,3 +35,6 @@ Namespace = Annotated[str | None, Option("--namespace", help="The ROS namespace 
 Json = Annotated[
     Path | None, Option("--json", metavar="FILE", help="Write the result as JSON; - is standard output.")
 ]
+Html = Annotated[
+    Path | None, Option("--html", metavar="FILE", help="Write a report as one page that works offline.")
+]
