@@ -9,6 +9,8 @@ from servotwin_core.units import Floats
 
 NAME = "safety gate"
 """Of its row in `diagnostics`."""
+INACTIVE = "the backend is not active"
+"""What that row says from a stop until the next activation."""
 WAITING = "waiting for the first command"
 RAMP = "ramping from the held pose"
 CLAMPED = "clamped to the joint's limits"

@@ -24,8 +24,6 @@ from servotwin_core.ros.messages import floats
 from servotwin_core.settings import Commas, RobotSettings
 
 _WARN_EVERY_S = 5.0
-_INACTIVE = "the backend is not active"
-"""What the gate's row in `diagnostics` says from a stop until the next activation."""
 
 
 class BridgeSettings(RobotSettings):
@@ -100,7 +98,7 @@ class BridgeNode:
             self._poses.append(position.tolist())
 
     def _on_diagnostics(self, message: Any) -> None:
-        if any((row.name, row.message) == (gate.NAME, _INACTIVE) for row in message.status):
+        if any((row.name, row.message) == (gate.NAME, gate.INACTIVE) for row in message.status):
             self._valve.stopped()
 
     def _on_broadcast(self, message: Any) -> None:

@@ -207,7 +207,7 @@ class BackendNode:
 
     def _gate_status(self) -> Status:
         if self._gate is None:
-            reasons = dict.fromkeys(self._robot.names, "the backend is not active")
+            reasons = dict.fromkeys(self._robot.names, gate.INACTIVE)
         else:
             reasons = self._gate.reasons()
         message = next(iter(reasons.values()), "applying what is asked")
