@@ -45,9 +45,9 @@ class Output:
     ) -> None:
         """Print with `show`, and write `result`. With `--json -`, standard output holds nothing else.
 
-        `kind` is the command's name. `subject` is what the page plots: the `Comparison`, `Fit` or `Diagnosis`
-        that `result` came from, or a `Log`, whose positions are drawn against its targets. Of any other
-        command the page shows `result` as tables, with its `warnings` at the end.
+        `kind` is the command's name. `subject` is the motion that the page plots: a `Comparison`, a fit's
+        pair of them (before and after), or a `Log`, whose positions are drawn against its targets. Where a
+        command has no page of its own, `result` is shown as tables, with its `warnings` at the end.
         """
         show(Console(stderr=self.json_file == _STDOUT, markup=False, highlight=False, emoji=False))
         if self.json_file:

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from replay_compare.diagnosis import Diagnosis, Finding
     from replay_compare.fit import Fit, load_fit, save_fit
     from replay_compare.read_options import ReadOptions
+    from replay_compare.report.save import save_report
     from replay_compare.thresholds import Thresholds
     from servotwin._api import compare, diagnose, fit, load, open_robot, replay, save
     from servotwin_core.log import Log, Series
@@ -42,12 +43,14 @@ __all__ = [
     "replay",
     "save",
     "save_fit",
+    "save_report",
 ]
 
 _HOMES = {
     "replay_compare.comparison": ("JointFigures",),
     "replay_compare.diagnosis": ("Diagnosis", "Finding"),
     "replay_compare.fit": ("Fit", "load_fit", "save_fit"),
+    "replay_compare.report.save": ("save_report",),
     "replay_compare.thresholds": ("Thresholds",),
     "servotwin_core.log": ("Series",),
 }

@@ -47,7 +47,7 @@ def run_demo(folder: Path | None, duration: float, offline: bool, output: Output
     result = compare(*map(formats.load, bags))
     injected = {"injected ms": dict.fromkeys(robot.names, f"{_DELAY_S * 1e3:.1f}")}
     document = result.to_json() | {"injected": {"delay_ms": _DELAY_S * 1e3, "friction_nm": _FRICTION_NM}}
-    output.emit("demo", document, partial(print_comparison, result, extra=injected))
+    output.emit("demo", document, partial(print_comparison, result, extra=injected), result)
     _say("The extra friction adds a little lag to that delay, and the policy's feedback hides a little.")
     _say(f"Next: servotwin replay {bags[1]} --robot {_ROBOT}")
 

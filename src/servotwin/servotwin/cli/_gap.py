@@ -23,6 +23,7 @@ def report_gap(kind: str, result: "Comparison", thresholds: Thresholds, output: 
         if verdict.limits:
             print_verdict(verdict, console)
 
-    output.emit(kind, result.to_json() | ({"check": verdict.to_json()} if verdict.limits else {}), show)
+    check = {"check": verdict.to_json()} if verdict.limits else {}
+    output.emit(kind, result.to_json() | check, show, result)
     if not verdict.passed:
         raise Exit(1)

@@ -18,6 +18,7 @@ def compare(
     real: Annotated[Path | None, Argument(help="The real log.")] = None,
     robot: flags.OptionalRobot = None,
     json_file: flags.Json = None,
+    html_file: flags.Html = None,
     *,
     flags_for: Annotated[
         Literal["both", "sim", "real"], Option(help="The log that the flags for reading describe.")
@@ -31,7 +32,7 @@ def compare(
     """
     from replay_compare.output import Output
 
-    output = Output(json_file)
+    output = Output(json_file, html_file)
     if real is None:
         result = servotwin.compare(sim, robot=robot, reading=reading)
     else:

@@ -13,9 +13,10 @@ def demo(
     duration: Annotated[float, Option(metavar="S", min=1, max=600, help="Of each of the two runs.")] = 8.0,
     offline: Annotated[bool, Option("--offline", help="Leave out ROS and the emulated bus.")] = False,
     json_file: flags.Json = None,
+    html_file: flags.Html = None,
 ) -> None:
     """Run the arm's policy in the simulator and on an emulated bus with a known delay; measure the gap."""
     from replay_compare.output import Output
     from servotwin.demo import run_demo
 
-    run_demo(out, duration, offline, Output(json_file))
+    run_demo(out, duration, offline, Output(json_file, html_file, out))

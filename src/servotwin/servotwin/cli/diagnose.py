@@ -1,3 +1,4 @@
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -9,6 +10,7 @@ from replay_compare.read_options import ReadOptions
 from servotwin.cli import flags
 from servotwin.cli._groups import with_reading
 from servotwin.cli.sweep import parse_twist
+from servotwin_core.errors import ServotwinError
 
 
 @with_reading
@@ -25,6 +27,7 @@ def diagnose(
         Path | None, Option(metavar="LOG", help="With --policy: a second log, taken hanging free, to fit.")
     ] = None,
     json_file: flags.Json = None,
+    html_file: flags.Html = None,
     model: flags.Model = None,
     base: flags.Base = None,
     params: flags.Params = None,
@@ -39,7 +42,9 @@ def diagnose(
     from replay_compare import diagnosis
     from replay_compare.output import Output
 
-    output = Output(json_file)
+    output = Output(json_file, html_file)
+    overrides = parse_overrides(set or [])
+    replay = None
     with Console(stderr=True).status("Simulating"):
         result = servotwin.diagnose(
             log,
@@ -50,7 +55,20 @@ def diagnose(
             model=model,
             base=base,
             params=params,
-            set=parse_overrides(set or []),
+            set=overrides,
             reading=reading,
         )
-    output.emit("diagnose", result.to_json(), partial(diagnosis.print_diagnosis, result))
+        if html_file:
+            try:
+                replay = servotwin.replay(
+                    hanging or log,
+                    robot,
+                    model=model,
+                    base=base,
+                    params=params,
+                    set=overrides,
+                    reading=reading,
+                )
+            except ServotwinError as error:  # A diagnosis takes logs that a replay refuses, as in degrees.
+                result = replace(result, warnings=(*result.warnings, f"the report has no plots: {error}"))
+    output.emit("diagnose", result.to_json(), partial(diagnosis.print_diagnosis, result), replay)

@@ -17,6 +17,7 @@ def doctor(
         Option(metavar="JOINT", help="With --fix: give the only servo on the bus this joint's id."),
     ] = None,
     json_file: flags.Json = None,
+    html_file: flags.Html = None,
     fault: Annotated[
         list[str] | None, Option(metavar="[JOINT.]KIND[=VALUE]", help="A fault to emulate. Repeatable.")
     ] = None,
@@ -33,7 +34,7 @@ def doctor(
 
     if assign is not None and not fix:
         raise InputError("--assign writes to a servo, so it needs --fix")
-    output = Output(json_file)
+    output = Output(json_file, html_file)
     described = servotwin.open_robot(robot, model)
     servos = load_params(described, params)
     with bench.serving(described, servos, bench.port_of(described, port), fault or [], seed) as path:

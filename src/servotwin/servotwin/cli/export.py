@@ -23,6 +23,7 @@ def export(
     ] = None,
     more_logs: Annotated[list[Path] | None, Argument(hidden=True, metavar="LOG")] = None,
     json_file: flags.Json = None,
+    html_file: flags.Html = None,
     model: flags.Model = None,
     *,
     reading: ReadOptions,
@@ -39,9 +40,7 @@ def export(
         raise InputError(f"{more_logs[0]}: export takes one fit; put logs after --log")
     if str(out) == "-":
         raise InputError("--out needs a folder's name; for standard output, add --json -")
-    if json_file and out.resolve() == json_file.resolve():
-        raise InputError(f"{out}: given to both --out and --json")
-    output = Output(json_file)
+    output = Output(json_file, html_file, out)
     described = servotwin.open_robot(robot, model)
     params, estimates = exports.read_source(params_file(fit), described)
     logs = [formats.load(path, described, reading) for path in (*(log or []), *(more_logs or []))]

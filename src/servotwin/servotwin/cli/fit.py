@@ -36,6 +36,7 @@ def fit(
     ] = None,
     hold_out: Annotated[float, Option(help="The share of the logs that is not fitted.")] = 0.2,
     json_file: flags.Json = None,
+    html_file: flags.Html = None,
     model: flags.Model = None,
     params: flags.Params = None,
     set: flags.Set = None,
@@ -56,11 +57,9 @@ def fit(
     from replay_compare import fit as fitting
     from replay_compare.output import Output
 
-    output = Output(json_file)
+    output = Output(json_file, html_file, out)
     if str(out) == "-":
         raise InputError("--out needs a file's name; for standard output, add --json -")
-    if json_file and out.resolve() == json_file.resolve():
-        raise InputError(f"{out}: given to both --out and --json")
     fitting.check_destination(out)
     train, validate = _split(logs)
     overrides = parse_overrides([*(set or []), *(each for each in fix or [] if "=" in each)])
@@ -85,7 +84,17 @@ def fit(
             reading=reading,
         )
     fitting.save_fit(result, out)
-    output.emit("fit", result.to_json(), partial(fitting.print_fit, result))
+    replay = partial(
+        servotwin.replay,
+        [*train, *validate],
+        robot,
+        model=model,
+        seed=seed,
+        recorded_settings=recorded_settings,
+        reading=reading,
+    )
+    curves = (replay(params=params, set=overrides), replay(params=result)) if html_file else None
+    output.emit("fit", result.to_json(), partial(fitting.print_fit, result), curves)
 
 
 def _split(words: list[str]) -> tuple[list[Path], list[Path]]:

@@ -21,6 +21,7 @@ def replay(
         Path | None, Option(metavar="BAG_OR_CSV", help="Save the simulated motion of one log.")
     ] = None,
     json_file: flags.Json = None,
+    html_file: flags.Html = None,
     model: flags.Model = None,
     base: flags.Base = "fixed",
     params: flags.Params = None,
@@ -41,12 +42,10 @@ def replay(
     from replay_compare import formats
     from replay_compare.output import Output
 
-    output = Output(json_file)
+    output = Output(json_file, html_file, out)
     if out:
         if len(logs) > 1:
             raise InputError(f"--out saves one log, and {len(logs)} were given")
-        if json_file and out.resolve() == json_file.resolve():
-            raise InputError(f"{out}: given to both --out and --json")
         formats.refuse_existing(out)
     result = servotwin.replay(
         logs,

@@ -24,6 +24,7 @@ def sweep(
     duration: Annotated[float, Option(metavar="S", help="Of a run, after a second of standing.")] = 10.0,
     jobs: Annotated[int | None, Option(metavar="N", help="Processes. Default: one for each core.")] = None,
     json_file: flags.Json = None,
+    html_file: flags.Html = None,
     model: flags.Model = None,
     params: flags.Params = None,
     set: flags.Set = None,
@@ -39,7 +40,7 @@ def sweep(
     from replay_compare.output import Output
     from servotwin.builtin import policy_file
 
-    output = Output(json_file)
+    output = Output(json_file, html_file)
     plan = sweeps.parse_plan(vary or [], ranges or [], samples, seeds, seed)
     described = servotwin.open_robot(robot, model)
     servos = load_params(described, params, parse_overrides(set or []))

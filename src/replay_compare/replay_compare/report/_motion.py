@@ -1,0 +1,203 @@
+"""One joint in one log: its plots, and its step figures."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import astuple, dataclass
+
+import numpy as np
+
+from replay_compare.comparison import Comparison
+from replay_compare.metrics.resampling import GAP_PERIODS, Track
+from replay_compare.metrics.spectrum import ResponsePoint
+from replay_compare.report._chart import Chart, Curve, Ink, Panel
+from replay_compare.report._page import Block, Table, mrad, number
+from replay_compare.report._steps import step_figures
+from replay_compare.report._thinning import extremes, thinned
+from servotwin_core.log import Log, Series
+
+_PAGE_POINTS = 640_000
+"""For all plots. A point takes 11 bytes of the page, and plotly itself takes 5 MB."""
+_CURVES = 9
+"""What one joint's plots may cost, in curves against time."""
+_MOST_POINTS = 40_000
+_VELOCITY_SPAN_S = 0.04
+"""Between neighbours, the difference of two encoder readings is mostly rounding."""
+_TIME = "time (s)"
+
+
+@dataclass(frozen=True)
+class _Side:
+    name: str
+    ink: Ink
+    target: Track
+    position: Track
+
+
+def points_each(plots: int) -> int:
+    """How many points a curve may have, on a page with so many joints' plots."""
+    return min(_PAGE_POINTS // (_CURVES * max(plots, 1)), _MOST_POINTS)
+
+
+def gap_blocks(comparison: Comparison, joint: str, points: int, before: Comparison | None) -> list[Block]:
+    """Real against sim, and against the simulator `before` a fit. Time counts from real's first reading."""
+    assert comparison.real
+    zero = comparison.real.positions.time[0]
+    real = _side("real", "real", comparison.real, joint, zero)
+    sims = [_simulated("sim after" if before else "sim", "sim", comparison, joint, zero)]
+    if before:
+        sims.insert(0, _simulated("sim before", "before", before, joint, zero))
+    errors = [_error(each.position, real.position) for each in sims]
+    speeds = [_velocity(error) for error in errors]
+    labels: list[tuple[str, Ink]] = [("before", "before"), ("after", "sim")] if before else [("", "error")]
+    focus, remarks = _worst(errors[-1])
+    if len(speeds[-1]):
+        remarks.append(f"The velocity error is {np.sqrt(np.mean(speeds[-1].values ** 2)):.3g} rad/s RMS.")
+
+    def beneath(title: str, tracks: Sequence[Track], factor: float) -> Panel:
+        lines = (thinned(track, points, focus) for track in tracks)
+        curves = [Curve(*label, x, factor * y) for label, (x, y) in zip(labels, lines, strict=True)]
+        return Panel(_TIME, title, curves, y_includes=(0,))
+
+    targets = {"target": real.target if len(real.target) else sims[-1].target}
+    if comparison.aligned_on in ("policy_start", "none"):
+        targets = {"real's target": real.target, "sim's target": sims[-1].target}
+    sides = [*sims, real]
+    panels = [
+        _positions(targets, sides, points, focus),
+        beneath("real - sim<br>(mrad)", errors, 1e3),
+        beneath("velocity<br>error (rad/s)", speeds, 1),
+    ]
+    beside = [*_response(comparison.joints[joint].response or (), points), _portrait(sides, points)]
+    remarks += _thinning(sides, points)
+    return [Chart(panels, stacked=True), " ".join(remarks), Chart(beside), *_step_table(sides)]
+
+
+def following_blocks(log: Log, joint: str, points: int) -> list[Block]:
+    """A joint against its own target. Time counts from the log's first sample."""
+    zero = min((each.time[0] for each in (log.positions, log.targets) if len(each)), default=0.0)
+    own = _side("position", "real", log, joint, zero)
+    error = _nothing()
+    if len(own.target):
+        asked = own.position.since(own.target.time[0])
+        error = Track(asked.time, asked.values - own.target.held(asked.time))
+    focus, remarks = _worst(error)
+    panels = [_positions({"target": own.target}, [own], points, focus)]
+    if len(error):
+        x, y = thinned(error, points, focus)
+        panels.append(Panel(_TIME, "position - target<br>(mrad)", [Curve("", "error", x, 1e3 * y)]))
+    return [Chart(panels, stacked=True), " ".join(remarks + _thinning([own], points)), *_step_table([own])]
+
+
+def _nothing() -> Track:
+    return Track(np.empty(0), np.empty(0))
+
+
+def _side(name: str, ink: Ink, log: Log, joint: str, zero: float) -> _Side:
+    def track(series: Series) -> Track:
+        return Track.of(series, log.joints.index(joint)).shifted(-zero) if len(series) else _nothing()
+
+    return _Side(name, ink, track(log.targets), track(log.positions))
+
+
+def _simulated(name: str, ink: Ink, comparison: Comparison, joint: str, zero: float) -> _Side:
+    assert comparison.sim
+    return _side(name, ink, comparison.sim, joint, zero - (comparison.clock_offset_s or 0))
+
+
+def _error(sim: Track, real: Track) -> Track:
+    """Real minus sim at real's samples, as in the figures."""
+    if np.array_equal(sim.time, real.time):
+        return Track(real.time, real.values - sim.values)
+    time = real.time[inside := sim.covers(real.time)]
+    return Track(time, real.values[inside] - sim.at(time)) if len(time) else _nothing()
+
+
+def _velocity(track: Track) -> Track:
+    """Central differences, and none across a gap."""
+    if len(track) < 3:
+        return _nothing()
+    reach = min(max(round(_VELOCITY_SPAN_S / 2 / track.period), 1), (len(track) - 1) // 2)
+    time, values, span = track.time, track.values, 2 * reach
+    gaps = np.cumsum(np.diff(time, prepend=time[0]) > GAP_PERIODS * track.period)
+    whole = gaps[span:] == gaps[:-span]
+    slopes = (values[span:] - values[:-span]) / (time[span:] - time[:-span])
+    return Track(time[reach:-reach][whole], slopes[whole])
+
+
+def _worst(error: Track) -> tuple[float | None, list[str]]:
+    if not len(error):
+        return None, []
+    index = np.abs(error.values).argmax()
+    time = float(error.time[index])
+    return time, [f"The largest error is {mrad(abs(error.values[index]))} mrad, at {time:.2f} s."]
+
+
+def _thinning(sides: Sequence[_Side], points: int) -> list[str]:
+    if (samples := max(len(each.position) for each in sides)) <= points:
+        return []
+    return [
+        f"Of {samples} samples, about {points} are drawn: the lowest and highest of each stretch, "
+        "and all near the largest error."
+    ]
+
+
+def _positions(
+    targets: Mapping[str, Track], sides: Sequence[_Side], points: int, focus: float | None
+) -> Panel:
+    end = max((each.position.time[-1] for each in sides if len(each.position)), default=0.0)
+    inks: tuple[Ink, ...] = ("target", "before")
+    curves = [
+        Curve(name, ink, *thinned(_changes(target, end), points, focus, held=True), "held")
+        for (name, target), ink in zip(targets.items(), inks, strict=False)
+        if len(target)
+    ]
+    curves += [Curve(each.name, each.ink, *thinned(each.position, points, focus)) for each in sides]
+    return Panel(_TIME, "position (rad)", curves)
+
+
+def _changes(target: Track, end: float) -> Track:
+    """Without repeats, and held until `end`."""
+    new = np.diff(target.values, prepend=np.inf) != 0
+    time = np.append(target.time[new], max(end, target.time[-1]))
+    return Track(time, np.append(target.values[new], target.values[-1]))
+
+
+def _response(response: Sequence[ResponsePoint], points: int) -> list[Panel]:
+    if not response:
+        return []
+    frequency, *columns = np.array([tuple(vars(point).values()) for point in response]).T
+    axes = {"gain (real / sim)": (0.9, 1.1), "phase (deg, + is late)": (-1, 1), "coherence": (0, 1.05)}
+    panels = []
+    for (title, includes), values in zip(axes.items(), columns, strict=True):
+        kept = extremes(values, points // 6)
+        curve = Curve("", "error", frequency[kept], values[kept], "dots")
+        panels.append(Panel("frequency (Hz)", title, [curve], log_x=True, y_includes=includes))
+    return panels
+
+
+def _portrait(sides: Sequence[_Side], points: int) -> Panel:
+    """A path if it fits. Otherwise dots, evenly spread and at the peaks, since lines would cut across."""
+    curves, most = [], points // len(sides)
+    for each in sides:
+        velocity = _velocity(each.position)
+        if len(velocity) <= most:
+            time, values = thinned(velocity, most)
+        else:
+            even = np.linspace(0, len(velocity) - 1, min(most // 2, 1500)).astype(np.intp)
+            kept = np.union1d(even, extremes(velocity.values, len(even) // 4))
+            time, values = velocity.time[kept], velocity.values[kept]
+        shape = "line" if len(velocity) <= most else "dots"
+        curves.append(Curve(each.name, each.ink, each.position.held(time), values, shape))
+    return Panel("position (rad)", "velocity (rad/s)", curves)
+
+
+def _step_table(sides: Sequence[_Side]) -> list[Table]:
+    found = {each.name: step_figures(each.target, each.position) for each in sides}
+    if not any(each.steps for each in found.values()):
+        return []
+    rows = []
+    for name, each in found.items():
+        steps, measured, rise, overshoot, settling = astuple(each)
+        figures = number(rise, ".0f", 1e3), number(overshoot, "z.1f", 100), number(settling, ".0f", 1e3)
+        rows.append([name, *figures, f"{measured} of {steps}"])
+    heads = "steps", "rise time\nms, 10 to 90 %", "overshoot\n%", "settling\nms, to 5 %", "measured"
+    return [Table(heads, rows, note="Medians over the steps that start at rest and settle.")]
