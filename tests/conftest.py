@@ -1,3 +1,4 @@
+import signal
 from importlib.util import find_spec
 
 import pytest
@@ -7,6 +8,9 @@ from support import SHARED
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
+
+# A shell starts a background job with Ctrl-C ignored, and every process of the tests would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 NEEDS = {
     "shared": (SHARED.is_dir(), "the recordings and makers' models in ../shared/data are absent"),

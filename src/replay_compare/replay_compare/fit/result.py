@@ -112,15 +112,15 @@ class _File(Section):
     provenance: _Provenance
 
 
-def save_fit(fit: Fit, path: Path) -> None:
+def save_fit(fit: Fit, path: str | Path) -> None:
     """Write a parameter file, with all else under `provenance`. It replaces only another parameter file."""
-    check_destination(path)
+    check_destination(path := Path(path).expanduser())
     rest = {key: value for key, value in fit.to_json().items() if key not in ("format_version", "joints")}
     save_params(fit.params, path, rest)
 
 
-def load_fit(path: Path) -> Fit:
-    content = read_json(path)
+def load_fit(path: str | Path) -> Fit:
+    content = read_json(path := Path(path).expanduser())
     provenance = content.get("provenance") if isinstance(content, dict) else None
     if not isinstance(provenance, dict) or "estimates" not in provenance:
         raise InputError(f"{path}: not a file that `servotwin fit` wrote: it has no `provenance.estimates`")

@@ -1,0 +1,58 @@
+"""`--max-delay-ms` and its fellows."""
+
+import json
+
+import numpy as np
+import pytest
+
+from running import servotwin as command
+from servotwin import InputError, Log, Series, Thresholds, compare, save
+
+TIME = np.arange(1000) * 0.01
+
+
+def wave(lag):
+    return 0.3 * np.sin(2 * np.pi * (TIME - lag))
+
+
+def log(**positions):
+    targets = np.tile(0.3 * np.sin(TIME**2)[:, None], len(positions))
+    values = np.column_stack(list(positions.values()))
+    return Log(
+        source="log", joints=tuple(positions), targets=Series(TIME, targets), positions=Series(TIME, values)
+    )
+
+
+# 30 ms of a 1 Hz sine is 10.8 degrees, and a mean error of 0.3 * 2 sin(0.03 pi) * 2 / pi = 0.036 rad.
+@pytest.mark.parametrize("lag", [0.03, -0.03])
+@pytest.mark.parametrize(
+    ("name", "figure"), [("max_delay_ms", 30), ("max_phase_deg", 10.8), ("max_mae_rad", 0.036)]
+)
+def test_one_joint_past_a_limit_fails_whether_late_or_early(name, figure, lag):
+    result = compare(log(a=wave(0), b=wave(0)), log(a=wave(0), b=wave(lag)))
+    assert Thresholds(**{name: 1.05 * figure}).check(result).passed
+    [failure] = Thresholds(**{name: 0.95 * figure}).check(result).failures
+    assert failure.startswith("b has")
+
+
+def test_a_joint_at_rest_is_not_checked_but_a_stuck_one_fails():
+    rest, limit = np.zeros_like(TIME), Thresholds(max_delay_ms=10)
+    verdict = limit.check(compare(log(a=wave(0), b=rest), log(a=wave(0), b=rest)))
+    assert verdict.passed and len(verdict.unchecked) == 1
+    assert not limit.check(compare(log(a=wave(0), b=wave(0)), log(a=wave(0), b=rest))).passed
+    assert not limit.check(compare(log(b=rest), log(b=rest))).passed
+
+
+@pytest.mark.parametrize("limit", [-1, np.nan, np.inf])
+def test_a_limit_that_nothing_or_everything_meets_is_refused(limit):
+    with pytest.raises(InputError, match="--max-mae-rad"):
+        Thresholds(max_mae_rad=limit)
+
+
+def test_a_failed_check_exits_with_1_and_still_reports(tmp_path):
+    save(log(a=wave(0)), tmp_path / "sim.csv")
+    save(log(a=wave(0.03)), tmp_path / "real.csv")
+    for limit, status in ((0, 1), (35, 0)):
+        words = "compare", "sim.csv", "real.csv", "--max-delay-ms", limit, "--json", "-"
+        result = json.loads(command(*words, cwd=tmp_path, status=status).stdout)
+        assert result["check"]["passed"] == (not status)
