@@ -1,4 +1,5 @@
 import csv
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -7,6 +8,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from replay_compare import formats
+from replay_compare.formats import _spreadsheet
 from servotwin_core.errors import InputError
 from support import builtin
 
@@ -49,6 +51,9 @@ def decimal_commas(text, separator):
         "sep=;\n" + decimal_commas(CLEAN, ";"),
         'Run 3, "time" and a.target\n\n' + CLEAN,
         "# " + CLEAN,
+        "Time, position and target of run 3\n" + CLEAN,
+        '"An open quote\n' + CLEAN,
+        CLEAN.replace("time", '"time\n(s)"'),
         CLEAN + HEADER,
         HEADER + '"0","0,5","-0,25"\n"0,02","0,75","0,125"\n"0,04","1","0,5"\n',
         HEADER + "".join(reversed(CLEAN.splitlines(keepends=True)[1:])),
@@ -71,7 +76,7 @@ def test_a_resaved_file_reads_as_the_clean_one(load, text):
         (HEADER, "holds no targets"),
         ("time,a.target,a.postion\n0,1,1\n", "holds no positions; ignored the columns a.postion"),
         ("time,a.target,a.position,A.Target\n0,1,1,1\n", "two columns 'A.Target'"),
-        (CLEAN.replace("time", "time (ms)"), "units must be s"),
+        (CLEAN.replace("time", "time (beats)"), "not a unit for it; give --time-unit"),
         (CLEAN.replace("0.75", "high"), "line 3: a.target: 'high' is not a number"),
         (CLEAN.replace("0.75", "75"), "targets of a reach 75 at time 0.020.*degrees"),
         (CLEAN.replace("0.125", "2048"), "positions of a reach 2048.*ticks"),
@@ -86,6 +91,10 @@ def test_a_resaved_file_reads_as_the_clean_one(load, text):
         (HEADER + "".join(f"{i // 10 / 2},0,{i / 100}\n" for i in range(50)), "times rounded"),
         (HEADER + "0,0,\n0.1,0,\n50,,0\n50.1,,0\n", "one clock"),
         ("time," + ",".join(f"j{i}.target" for i in range(254)), "limit of 253 joints"),
+        (HEADER.strip() + "," * 16_384, "limit of 16384 columns"),
+        ("time;a.target;a.position\n0;2,048;2,050\n", "'2,048' on line 2 may have.*thousands"),
+        ("time\ta.target\ta.position\n0\t1.234\t1\n", "'1.234' on line 2 may have.*thousands"),
+        (HEADER + '"1,234,567",0,0\n', "without thousands separators"),
         (HEADER + "0" * 10**6, "limit of 1000000 characters"),
     ],
     ids=lambda value: str(value)[:30],
@@ -176,3 +185,72 @@ def test_a_stray_time_is_dropped_and_a_gap_is_named(tmp_path):
     assert log.positions.time[0] == 1.7e9
     assert any("dropped 1 positions at time 0" in warning for warning in log.warnings)
     assert any("no samples for 4 s" in warning for warning in log.warnings)
+
+
+def test_a_few_targets_between_regular_readings_are_not_missed_readings(load):
+    log = load(
+        HEADER + "".join(f"{k / 100},,0\n" + f"{k / 100 + 0.003},1,\n" * (k % 5 == 0) for k in range(20))
+    )
+    assert log.positions.values.tolist() == [[0]] * 20
+
+
+@given(st.text("=+-@\t\r\n '\"#,;|.(a)/", min_size=1, max_size=6))
+def test_any_name_is_saved_as_text_and_reads_back(tmp_path_factory, name):
+    folder = tmp_path_factory.mktemp("names")
+    (folder / "in.csv").write_text(CLEAN)
+    formats.save(replace(formats.load(folder / "in.csv"), joints=(name,)), folder / "out.csv")
+    with (folder / "out.csv").open(newline="") as file:
+        header = next(csv.reader(file))
+    assert len(header) == 3
+    assert not any(cell.startswith(tuple("=+-@\t\r ")) for cell in header)
+    assert formats.load(folder / "out.csv").joints == (name,)
+
+
+ODD_CELLS = [
+    "",
+    " 1 ",
+    "NaN",
+    "#N/A",
+    "1,5",
+    "1.234",
+    "x",
+    '"2"',
+    '"a\nb"',
+    "# 1",
+    "-inf",
+    "1e3",
+    "3;4",
+    "\n",
+]
+
+
+@given(
+    st.lists(st.tuples(st.integers(0, 29), st.integers(0, 2), st.sampled_from(ODD_CELLS)), max_size=4),
+    st.sampled_from(["{}", "{}.25", "{},25"]),
+)
+def test_a_long_file_reads_in_blocks_as_it_does_row_by_row(tmp_path_factory, changes, form):
+    rows = [["note", form.format(k), form.format(-k)] for k in range(30)]
+    for row, column, cell in changes:
+        rows[row][column] = cell
+    path = tmp_path_factory.getbasetemp() / "long.csv"
+    path.write_text("\n".join(map(";".join, [["n", "a", "b"], *rows])))
+
+    def outcome():
+        sheet = _spreadsheet.Sheet(path, lambda cells: "a" in cells, "a")
+        try:
+            columns = sheet.numbers({2: sheet.number, 1: sheet.number})
+        except InputError as error:
+            return str(error)
+        return {index: column + 0.0 for index, column in columns.items()}, sheet.warnings
+
+    row_by_row = outcome()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(_spreadsheet, "_ROW_BY_ROW_NUMBERS", 0)
+        patch.setattr(_spreadsheet, "_BLOCK_CHARACTERS", 50)
+        np.testing.assert_equal(outcome(), row_by_row)
+
+
+def test_too_many_cells_are_refused(load, monkeypatch):
+    monkeypatch.setattr(_spreadsheet, "_MAX_NUMBERS", 8)
+    with pytest.raises(InputError, match="limit of 8 cells"):
+        load(CLEAN)

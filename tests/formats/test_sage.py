@@ -67,7 +67,7 @@ def test_a_last_line_cut_short_is_dropped_and_reported(tmp_path, lost):
         ("joint_list.txt", "a\n", "line 2: 2 positions, but joint_list.txt lists 1"),
         ("joint_list.txt", "a\na\n", "a is listed twice"),
         ("control.csv", 'timestamp,positions\n0,"[0, x]"\n', "line 2: positions: .* not a list of numbers"),
-        ("control.csv", 'timestamp,positions\n0,"[90, 0]"\n', "radians"),
+        ("control.csv", 'timestamp,positions\n0,"[90, 0]"\n', "more than a turn"),
         (
             "control.csv",
             'type,timestamp,positions\nCONTROL,0,"[0, 0]"\nTotal,9,\n',

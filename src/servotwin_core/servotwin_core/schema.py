@@ -17,11 +17,16 @@ from pydantic import (
 )
 from pydantic_core import ErrorDetails
 from ruamel.yaml import YAML
+from ruamel.yaml.composer import Composer
 from ruamel.yaml.error import YAMLError
+from ruamel.yaml.events import AliasEvent
 
 from servotwin_core.errors import InputError, unknown
 
 MAX_FILE_BYTES = 1_000_000
+_MAX_DEPTH = 50
+_MAX_YAML_VALUES = 100_000
+_TOO_DEEP = f"nested too deeply: the limit is {_MAX_DEPTH} levels"
 
 
 class Section(BaseModel):
@@ -70,25 +75,71 @@ def read_bytes(path: Path, limit: int = MAX_FILE_BYTES) -> bytes:
     return content
 
 
+class _OverLimit(Exception):
+    pass
+
+
+class _BoundedComposer(Composer):
+    """Stops as soon as a limit is passed. An alias counts as all that it stands for."""
+
+    def __init__(self, loader: Any = None) -> None:
+        super().__init__(loader)
+        self._level = self._values = 0
+        self._sizes: dict[int, int] = {}
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        if self._level > _MAX_DEPTH:
+            raise _OverLimit(_TOO_DEEP)
+        is_alias, before = self.parser.check_event(AliasEvent), self._values
+        self._level += 1
+        node = super().compose_node(parent, index)
+        self._level -= 1
+        if is_alias and id(node) not in self._sizes:
+            raise _OverLimit("an alias stands for something that contains it")
+        self._values += self._sizes[id(node)] if is_alias else 1
+        self._sizes[id(node)] = self._values - before
+        if self._values > _MAX_YAML_VALUES:
+            raise _OverLimit(f"more than the limit of {_MAX_YAML_VALUES:,} values, with aliases written out")
+        return node
+
+
+def _shallow(data: Any) -> Any:
+    """`data`, if its lists and mappings are within the limit on nesting."""
+    level = [data]
+    for _ in range(_MAX_DEPTH + 1):
+        inside = [
+            each.values() if isinstance(each, dict) else each
+            for each in level
+            if isinstance(each, dict | list)
+        ]
+        if not inside:
+            return data
+        level = [value for values in inside for value in values]
+    raise _OverLimit(_TOO_DEEP)
+
+
 def read_yaml(path: Path) -> Any:
     """Parse YAML 1.2. A key given twice is an error."""
+    yaml = YAML(typ="safe", pure=True)
+    yaml.Composer = _BoundedComposer
     try:
-        return YAML(typ="safe", pure=True).load(read_bytes(path))
-    except (YAMLError, ValueError) as error:
+        return _shallow(yaml.load(read_bytes(path)))
+    except _OverLimit as error:
+        raise InputError(f"{path}: {error}") from None
+    # The loader lets the last four through, for a list as a key, `!!bool maybe` or `%YAML 1.9`.
+    except (YAMLError, ValueError, TypeError, LookupError, AssertionError) as error:
         cause = str(error).replace('in "<byte string>", ', "at ").split("To suppress this check")[0].strip()
         raise InputError(f"{path}: not valid YAML: {cause}") from error
-    except RecursionError as error:
-        raise InputError(f"{path}: nested too deeply") from error
 
 
 def read_json(path: Path, limit: int = MAX_FILE_BYTES) -> Any:
     """Parse JSON. A key given twice is an error."""
     try:
-        return json.loads(read_bytes(path, limit), object_pairs_hook=_without_repeats)
+        return _shallow(json.loads(read_bytes(path, limit), object_pairs_hook=_without_repeats))
     except ValueError as error:
         raise InputError(f"{path}: not valid JSON: {error}") from error
-    except RecursionError as error:
-        raise InputError(f"{path}: not valid JSON: nested too deeply") from error
+    except (RecursionError, _OverLimit):
+        raise InputError(f"{path}: {_TOO_DEEP}") from None
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

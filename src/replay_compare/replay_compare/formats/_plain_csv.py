@@ -1,31 +1,59 @@
-"""Plain CSV: `time`, then `JOINT.target`, `JOINT.position` and perhaps `JOINT.velocity`."""
+"""CSV logs: the plain form (`time`, `JOINT.target`, `JOINT.position`), and what people have instead."""
 
 import csv
 import re
-from array import array
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 
+from replay_compare.formats import _csv_units as units
+from replay_compare.formats._csv_clock import NUMBERS, Clock
+from replay_compare.formats._csv_headings import (
+    EMULATED,
+    POSITION,
+    TARGET,
+    TIME,
+    TORQUE,
+    VELOCITY,
+    Column,
+    plain_heading,
+)
+from replay_compare.formats._csv_layout import EXPECTED, Layout, is_header, lay_out
 from replay_compare.formats._series import side_by_side
 from replay_compare.formats._spreadsheet import Sheet
 from replay_compare.read_options import ReadOptions
 from servotwin_core.errors import InputError
 from servotwin_core.log import Log, Series
-from servotwin_core.robot import MAX_JOINTS, Robot
+from servotwin_core.robot import Robot
 from servotwin_core.units import Bools, Floats
 
-OPTIONS: tuple[str, ...] = ("column", "time_unit", "angle_unit", "rate_hz")
+OPTIONS: tuple[str, ...] = (
+    "column",
+    "time_unit",
+    "angle_unit",
+    "rate_hz",
+    "state_topic",
+    "target_topic",
+    "joint_order",
+)
 
-_UNITS = {"time": "s", "target": "rad", "position": "rad", "velocity": "rad/s", "torque_enabled": ""}
-_EMULATED = "emulated"
-"""A column of ones that marks a log of the emulator. Unlike a comment, it breaks no script."""
-_HEADING = re.compile(r"(?:(?P<joint>.+)\.)?\s*(?P<field>\w+)\s*(?:[(\[](?P<unit>[^.]*)[)\]])?", re.DOTALL)
-_FORMULA = re.compile(r"'*[=+\-@]")
-"""How a cell starts that a spreadsheet would run. An apostrophe before it keeps it text."""
 _MAX_MISSED_SHARE = 0.25
 """Where more rows than this have no position, they are the targets' own rows and not missed readings."""
 _SNIFF_BYTES = 4096
+_IN_WORDS = {
+    "rad": "radians",
+    "deg": "degrees",
+    "ticks": "ticks (4096 a turn, zero at 2048)",
+    "s": "seconds",
+    "ms": "milliseconds",
+    "us": "microseconds",
+    "ns": "nanoseconds",
+    "min": "minutes",
+}
+_ENDS_A_CELL = re.compile(r"[;|\t\r]")
+"""In some spreadsheet, though `csv` sees no need to quote it."""
 
 
 def recognises(path: Path) -> bool:
@@ -36,73 +64,141 @@ def recognises(path: Path) -> bool:
 
 
 def read(path: Path, robot: Robot | None, options: ReadOptions) -> Log:
-    sheet = Sheet(path, _is_header, "the columns time, JOINT.target and JOINT.position")
-    joints, columns = _columns(sheet, path)
-    numbers, indices = array("d"), list(columns.values())
-    for cells in sheet.rows():
-        numbers.extend([sheet.number(cells[index], index) for index in indices])
-    table = dict(zip(columns, np.frombuffer(numbers).reshape(-1, len(columns)).T, strict=True))
-    time = table["", "time"]
+    with _naming(path):
+        sheet = Sheet(path, lambda cells: is_header(cells, options), EXPECTED)
+        return _log(sheet, lay_out(sheet.header, robot, options), options, str(path))
 
-    def field(name: str) -> Floats:
-        return np.column_stack([table.get((joint, name), np.full(len(time), np.nan)) for joint in joints])
 
-    def filled(values: Floats) -> Bools:
-        return np.asarray(~np.isnan(values).all(axis=1))
+@contextmanager
+def _naming(path: Path) -> Iterator[None]:
+    """What judges headings does not know their file."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{path}: {str(error).removeprefix(f'{path}: ')}") from error
 
-    targets, positions, velocities, torque = map(field, ("target", "position", "velocity", "torque_enabled"))
-    sampled = filled(positions) | filled(velocities)
-    if np.count_nonzero(~sampled) <= _MAX_MISSED_SHARE * len(time):
-        sampled[:] = True
+
+def _log(sheet: Sheet, layout: Layout, options: ReadOptions, source: str) -> Log:
+    warnings = list(layout.warnings)
+    angles = _angle_units(layout, options)
+    timed, clock = layout.columns.get(("", TIME)), Clock(sheet)
+    if not timed and not options.rate_hz:
+        raise InputError("has no time column; name it with --column time=HEADING, or give --rate-hz")
+    indices = [*(column.index for column in layout.columns.values()), *layout.stamps]
+    table = sheet.numbers({i: clock.read if timed and i == timed.index else sheet.number for i in indices})
+    if timed:
+        time, time_unit = _seconds(table[timed.index], timed, clock, options, warnings)
+    else:
+        time, time_unit = (
+            np.arange(len(table[indices[0]])) / options.rate_hz,
+            f"rows at {options.rate_hz:g} Hz",
+        )
+    for column, unit in angles.items():
+        table[column.index] -= 0 if column.field == VELOCITY else units.ZERO.get(unit, 0)
+        table[column.index] *= units.RADIANS[unit]
+
+    rows = {field: _filled(layout, table, field) for field in (TARGET, POSITION, VELOCITY, TORQUE)}
+    has_velocities = rows.pop(VELOCITY)
+    rows[POSITION] |= has_velocities
+    if not layout.topics and _gaps_are_missed_readings(time, rows[POSITION]):
+        rows[POSITION][:] = True
+    times = _header_stamps(layout, table, rows, warnings)
+
+    def series(field: str, like: str) -> Series:
+        values = np.full((np.count_nonzero(rows[like]), len(layout.joints)), np.nan)
+        for place, joint in enumerate(layout.joints):
+            if column := layout.columns.get((joint, field)):
+                values[:, place] = table[column.index][rows[like]]
+        return Series(times.get(like, time)[rows[like]], values)
+
+    label = layout.columns.get(("", EMULATED))
+    words = dict.fromkeys(_IN_WORDS[unit] for column, unit in angles.items() if column.field != VELOCITY)
+    in_words = f"{', '.join(words)} and {time_unit}"
+    if timed and in_words != Log.units:
+        warnings.append(f"converted from {in_words}")
     return Log(
-        source=str(path),
-        joints=tuple(joints.values()),
-        targets=Series(time[filled(targets)], targets[filled(targets)]),
-        positions=Series(time[sampled], positions[sampled]),
-        velocities=Series(time[sampled], velocities[sampled]) if filled(velocities).any() else None,
-        torque_enabled=Series(time[filled(torque)], torque[filled(torque)]),
-        origin="emulated" if np.any(table.get(("", _EMULATED), np.zeros(0)) > 0) else None,
-        warnings=tuple(sheet.warnings),
+        source=source,
+        joints=tuple(layout.joints.values()),
+        targets=series(TARGET, TARGET),
+        positions=series(POSITION, POSITION),
+        velocities=series(VELOCITY, POSITION) if has_velocities.any() else None,
+        torque_enabled=series(TORQUE, TORQUE),
+        units=in_words,
+        origin="emulated" if label and np.any(table[label.index] > 0) else None,
+        warnings=(*warnings, *sheet.warnings),
     )
 
 
-def _heading(text: str) -> tuple[str, str, str] | None:
-    """The joint, field and unit that a column's heading names, if it is one of ours."""
-    if not (match := _HEADING.fullmatch(text.removeprefix("# "))):
-        return None
-    joint, field = (match["joint"] or "").strip(), match["field"].casefold()
-    if joint.startswith("'") and _FORMULA.match(joint):
-        joint = joint[1:]
-    ours = field in _UNITS and field != "time" if joint else field in ("time", _EMULATED)
-    return (joint, field, (match["unit"] or "").strip()) if ours else None
+def _angle_units(layout: Layout, options: ReadOptions) -> dict[Column, str]:
+    said = {
+        column: units.angle_unit(
+            column.heading, column.unit, options.angle_unit, rate=column.field == VELOCITY
+        )
+        for column in layout.columns.values()
+        if column.field in (TARGET, POSITION, VELOCITY)
+    }
+    silent = [column for column, unit in said.items() if unit is None]
+    other = [column for column, unit in said.items() if unit in ("deg", "ticks")]
+    if silent and other:
+        raise InputError(
+            f"{other[0].heading!r:.80} has a unit and {silent[0].heading!r:.80} has none; "
+            "put one in each heading, or give --angle-unit"
+        )
+    return {column: unit or "rad" for column, unit in said.items()}
 
 
-def _is_header(cells: list[str]) -> bool:
-    fields = {heading[1] for heading in map(_heading, cells) if heading}
-    return "time" in fields and bool(fields & {"target", "position"})
+def _seconds(
+    time: Floats, column: Column, clock: Clock, options: ReadOptions, warnings: list[str]
+) -> tuple[Floats, str]:
+    """The time column in seconds, and what it held in words."""
+    unit = units.time_unit(column.heading, column.unit, options.time_unit)
+    if options.rate_hz:
+        warnings.append(f"ignored --rate-hz: the rows have a time, in {column.heading}")
+    if clock.kind and clock.kind != NUMBERS:
+        if unit not in (None, "s"):
+            raise InputError(f"{column.heading!r:.80} holds {clock.kind}, not {unit}; leave out that unit")
+        return clock.unwrapped(time), clock.kind
+    if not unit:
+        unit = units.epoch_unit(time)
+        if unit or column.heading.casefold().strip("#_ ") != TIME:
+            taken = f"{_IN_WORDS[unit]} since 1970, by its size" if unit else "seconds"
+            warnings.append(f"{column.heading} has no unit, and is taken as {taken}; --time-unit gives one")
+    return time / units.PER_SECOND[unit or "s"], _IN_WORDS[unit or "s"]
 
 
-def _columns(sheet: Sheet, path: Path) -> tuple[dict[str, str], dict[tuple[str, str], int]]:
-    """The spelling of each joint, and the place of each (joint, field). Keys are in lower case."""
-    joints: dict[str, str] = {}
-    columns: dict[tuple[str, str], int] = {}
-    ignored = []
-    for index, text in enumerate(sheet.header):
-        if not (heading := _heading(text)):
-            ignored += [text] if text else []
-            continue
-        joint, field, unit = heading
-        if unit and unit.casefold() != _UNITS.get(field):
-            raise InputError(f"{path}: column {text!r}: the units must be s, rad and rad/s")
-        if columns.setdefault((joint.casefold(), field), index) != index:
-            raise InputError(f"{path}: there are two columns {text!r}")
-        if joint:
-            joints.setdefault(joint.casefold(), joint)
-    if len(joints) > MAX_JOINTS:
-        raise InputError(f"{path}: more than the limit of {MAX_JOINTS} joints")
-    if ignored:
-        sheet.warnings.append(f"ignored the columns {', '.join(ignored):.200}")
-    return joints, columns
+def _filled(layout: Layout, table: dict[int, Floats], field: str) -> Bools:
+    """The rows in which some joint has a value of `field`."""
+    rows = np.zeros(len(next(iter(table.values()))), dtype=bool)
+    for column in layout.columns.values():
+        if column.field == field:
+            rows |= ~np.isnan(table[column.index])
+    return rows
+
+
+def _gaps_are_missed_readings(time: Floats, sampled: Bools) -> bool:
+    """Not where most rows without a position lie between two readings that are the usual step apart."""
+    empty = np.count_nonzero(~sampled)
+    if empty > _MAX_MISSED_SHARE * len(time):
+        return False
+    rows = np.flatnonzero(sampled & np.isfinite(time))
+    steps = np.abs(np.diff(time[rows]))
+    usual = steps < 1.5 * np.quantile(steps, 0.5, method="lower") if len(steps) else slice(0)
+    return bool((np.diff(rows)[usual] - 1).sum() <= empty / 2)
+
+
+def _header_stamps(
+    layout: Layout, table: dict[int, Floats], rows: dict[str, Bools], warnings: list[str]
+) -> dict[str, Floats]:
+    """Each field's own time, if all have one: the two clocks cannot be mixed."""
+    if not layout.stamps:
+        return {}
+    stamps = {field: topic.stamps(table, rows[field]) for field, topic in layout.topics.items()}
+    usable = {field: each for field, each in stamps.items() if each is not None}
+    if len(usable) == len(stamps) and {TARGET, POSITION} <= usable.keys():
+        warnings.append("timed by the header stamps; --column time=HEADING takes that column instead")
+        return usable
+    warnings.append("not every topic has header stamps, so all are timed by the time column")
+    return {}
 
 
 def write(log: Log, path: Path) -> None:
@@ -115,11 +211,13 @@ def write(log: Log, path: Path) -> None:
     present = {name: series for name, series in fields.items() if series is not None}
     table = side_by_side(list(present.values()))
     by_joint = np.arange(table.values.shape[1]).reshape(len(present), -1).T.ravel()
-    joints = [f"'{joint}" if _FORMULA.match(joint) else joint for joint in log.joints]
-    label = {_EMULATED: 1} if log.origin == "emulated" else {}
+    # Unlike a comment, a column of ones breaks no script.
+    label = {EMULATED: 1} if log.origin == "emulated" else {}
+    header = [TIME, *(plain_heading(joint, name) for joint in log.joints for name in present), *label]
+    quoted = any(map(_ENDS_A_CELL.search, header))
     with path.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file, lineterminator="\n")
-        writer.writerow(["time", *(f"{joint}.{name}" for joint in joints for name in present), *label])
+        (csv.writer(file, lineterminator="\n", quoting=csv.QUOTE_ALL) if quoted else writer).writerow(header)
         for time, row in zip(table.time.tolist(), table.values, strict=True):
             cells = (value if value == value else "" for value in row[by_joint].tolist())
             writer.writerow([time, *cells, *label.values()])

@@ -2,15 +2,29 @@
 
 import csv
 import math
-from collections.abc import Callable, Iterator
+import re
+from array import array
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
+import numpy as np
+
 from servotwin_core.errors import InputError
+from servotwin_core.units import Floats
 
 _MAX_BYTES = 2 * 10**9
 _MAX_TITLE_LINES = 100
 _MAX_LINE_CHARACTERS = 10**6
+_MAX_COLUMNS = 16_384
+_MAX_NUMBERS = 250 * 10**6
+"""Empty cells count: a sparse file takes far more memory than disk."""
+_BLOCK_CHARACTERS = 2 * 10**6
+_ROW_BY_ROW_NUMBERS = 200_000
+"""A file with fewer is read in less time than pyarrow takes to load."""
+_GROUPED = re.compile(r"\D?[1-9]\d{0,2}([.,\s']\d{3})+")
 _SEPARATORS = ",;\t|"
 _MISSING = {"", "na", "n/a", "#n/a", "null", "none"}
 
@@ -23,12 +37,13 @@ class Sheet:
             raise InputError(f"{path}: larger than the limit of {_MAX_BYTES / 1e9:g} GB for a CSV file")
         self._path = path
         self._decimal_marks: dict[str, str] = {}
+        self._sure_mark: str | None = None
         self._line = 0
         self.warnings: list[str] = []
         top = list(islice(self._lines(), _MAX_TITLE_LINES))
-        for self._header_line, line in enumerate(top, 1):
+        for first in range(len(top)):
             for self._separator in _SEPARATORS:
-                self.header = [cell.strip() for cell in next(self._parse(iter([line])), [])]
+                self._read_header(top, first)
                 if is_header(self.header):
                     return
         start = next((line.strip() for line in top if line.strip()), None)
@@ -37,10 +52,47 @@ class Sheet:
 
     def rows(self) -> Iterator[list[str]]:
         """Each row that holds something, with as many cells as the header."""
+        return self._rows(islice(self._lines(), self._header_line, None))
+
+    def numbers(self, readers: Mapping[int, Callable[[str, int], float]]) -> dict[int, Floats]:
+        """Whole columns, each through its reader, which must agree with `number` on a plain number.
+
+        Blocks of lines that hold only plain numbers go to pyarrow, and the rest row by row.
+        """
+        source = islice(enumerate(text_lines(self._path), 1), self._header_line, None)
+        waiting: deque[tuple[int, str]] = deque()
+        table = array("d")
+
+        def lines() -> Iterator[str]:
+            while numbered := waiting.popleft() if waiting else next(source, None):
+                self._line, line = numbered
+                yield line
+
+        for cells in self._rows(lines()):
+            table.extend([read(cells[index], index) for index, read in readers.items()])
+            while (
+                not waiting and _ROW_BY_ROW_NUMBERS < len(table) <= _MAX_NUMBERS and (block := _block(source))
+            ):
+                if (quick := self._at_once([line for _, line in block], list(readers))) is None:
+                    waiting.extend(block)
+                else:
+                    table.frombytes(quick.tobytes())
+            if len(table) > _MAX_NUMBERS:
+                raise InputError(
+                    f"{self._path}: more than the limit of {_MAX_NUMBERS:,} cells; split the file"
+                )
+        if self._decimal_marks and not self._sure_mark:
+            raise InputError(
+                f"{self._path}: {next(iter(self._decimal_marks.values()))} may have a decimal mark or a "
+                "thousands separator; save the numbers without the separator, or with four decimals"
+            )
+        return dict(zip(readers, np.frombuffer(table).reshape(-1, len(readers)).T, strict=True))
+
+    def _rows(self, lines: Iterator[str]) -> Iterator[list[str]]:
         width = len(self.header)
         needed = max(index for index, name in enumerate(self.header, 1) if name)
         short: list[tuple[int, list[str]]] = []
-        for cells in self._parse(islice(self._lines(), self._header_line, None)):
+        for cells in self._parse(lines):
             if not any(map(str.strip, cells)) or cells[0].startswith("# "):
                 continue
             if short:
@@ -63,23 +115,65 @@ class Sheet:
     def number(self, cell: str, column: int) -> float:
         """The value of a cell in the current row; NaN if it is empty."""
         mark = "," if "," in cell else "."
-        if mark not in self._decimal_marks and mark in cell:
-            self._decimal_marks[mark] = f"{cell.strip()!r:.40} on line {self._line}"
-            if len(self._decimal_marks) > 1:
-                raise self.error(
-                    f"both {' and '.join(self._decimal_marks.values())} occur; "
-                    "use one decimal mark and no thousands separator"
-                )
+        if mark != self._sure_mark and mark in cell:
+            self._note_mark(mark, cell.strip())
         try:
             return float(cell.replace(",", ".").replace("\N{MINUS SIGN}", "-"))
         except ValueError:
             if cell.strip().casefold() in _MISSING:
                 return math.nan
-            raise self.error(f"{self.header[column]}: {cell.strip()!r:.40} is not a number") from None
+            fix = "; save it without thousands separators" if _GROUPED.match(cell.strip()) else ""
+            raise self.error(f"{self.header[column]}: {cell.strip()!r:.40} is not a number{fix}") from None
 
     def error(self, cause: str) -> InputError:
         """A complaint about the current row."""
         return InputError(f"{self._path}: line {self._line}: {cause}")
+
+    def _read_header(self, top: list[str], first: int) -> None:
+        """Take the row that starts at `top[first]`. A quoted heading may hold line breaks."""
+        reader = csv.reader(top[first:], delimiter=self._separator, skipinitialspace=True)
+        cells: list[str] = []
+        with suppress(csv.Error):  # A title may leave a quote open.
+            cells = next(reader)
+        if len(cells) > _MAX_COLUMNS:
+            raise InputError(f"{self._path}: line {first + 1}: more than the limit of {_MAX_COLUMNS} columns")
+        self.header, self._header_line = [cell.strip() for cell in cells], first + reader.line_num
+
+    def _note_mark(self, mark: str, cell: str) -> None:
+        """1,234 may be a thousand and more, until some number such as 0,5 shows what the mark is."""
+        self._decimal_marks.setdefault(mark, f"{cell!r:.40} on line {self._line}")
+        if len(self._decimal_marks) > 1:
+            raise self.error(
+                f"both {' and '.join(self._decimal_marks.values())} occur; "
+                "use one decimal mark and no thousands separator"
+            )
+        if (mark, self._separator) == (".", ",") or not _GROUPED.fullmatch(cell):
+            self._sure_mark = mark
+
+    def _at_once(self, lines: list[str], columns: list[int]) -> Floats | None:
+        """The `columns` of `lines`, or None if anything in them needs a closer look."""
+        import pyarrow as pa
+        from pyarrow import csv as arrow
+
+        if any(line.lstrip(' "').startswith("#") or line.count('"') % 2 for line in lines):
+            return None
+        names = [str(index) for index in columns]
+        try:
+            table = arrow.read_csv(
+                pa.BufferReader("".join(lines).encode()),
+                arrow.ReadOptions(column_names=list(map(str, range(len(self.header)))), use_threads=False),
+                arrow.ParseOptions(delimiter=self._separator),
+                arrow.ConvertOptions(
+                    include_columns=names,
+                    column_types=dict.fromkeys(names, pa.float64() if self._sure_mark else pa.int64()),
+                    null_values=[""],
+                    decimal_point=self._sure_mark or ".",
+                ),
+            )
+        except pa.ArrowInvalid:
+            return None
+        values = np.column_stack([column.to_numpy() for column in table.columns]).astype(float, copy=False)
+        return None if np.isnan(values).all(axis=1).any() else values
 
     def _parse(self, lines: Iterator[str]) -> Iterator[list[str]]:
         try:
@@ -93,9 +187,17 @@ class Sheet:
             yield line
 
 
+def _block(numbered: Iterator[tuple[int, str]]) -> list[tuple[int, str]]:
+    block, size = [], 0
+    while size < _BLOCK_CHARACTERS and (line := next(numbered, None)):
+        block.append(line)
+        size += len(line[1])
+    return block
+
+
 def text_lines(path: Path) -> Iterator[str]:
     try:
-        with path.open(encoding="utf-8-sig") as file:
+        with path.open(encoding="utf-8-sig", newline="") as file:
             while line := file.readline(_MAX_LINE_CHARACTERS):
                 if len(line) == _MAX_LINE_CHARACTERS:
                     raise InputError(f"{path}: a line reaches the limit of {_MAX_LINE_CHARACTERS} characters")

@@ -1,0 +1,90 @@
+"""What one heading of a CSV log says: its joint, its field and its unit."""
+
+import re
+from dataclasses import dataclass
+from typing import Literal
+
+from replay_compare.formats._csv_units import SPELLINGS
+
+TIME, EMULATED = "time", "emulated"
+FIELDS = TARGET, POSITION, VELOCITY, TORQUE = "target", "position", "velocity", "torque_enabled"
+TARGET_WORDS = ("target", "goal", "cmd", "command", "commanded", "setpoint", "reference", "ref", "desired")
+
+_WORDS = {
+    **dict.fromkeys((*TARGET_WORDS, "des"), TARGET),
+    **dict.fromkeys(("position", "pos", "angle", "q", "qpos"), POSITION),
+    **dict.fromkeys(("actual", "measured", "meas", "present", "feedback"), POSITION),
+    **dict.fromkeys(("velocity", "vel", "speed", "qvel"), VELOCITY),
+    "current": "",  # A position only with that word beside it: alone, it is amperes.
+}
+_TIME = re.compile(
+    r"t|stamp|datetime|elapsed|(elapsed|sim|ros|unix|epoch|wall|host|rel|relative)?time(stamp)?"
+    r"|(?P<unit>s|secs?|seconds|ms|millis|milliseconds|us|micros|microseconds|ns|nanoseconds)"
+)
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\dA-Z_]+|\d+")
+_BRACKETED = re.compile(r"[(\[](?!\d+[)\]])([^()\[\].]*)[)\]]$")
+_SUFFIX = re.compile(rf"(?:\sin\s|\s/\s|[\s_./])({'|'.join(SPELLINGS)})$", re.IGNORECASE)
+_MAX_GUESSED_CHARACTERS = 200
+_FRAGILE = re.compile(r"'*[=+\-@#\s]|.*\s\Z", re.DOTALL)
+"""A name that a spreadsheet would run, or that reading would trim. An apostrophe before it keeps it."""
+
+
+@dataclass(frozen=True)
+class Column:
+    index: int
+    heading: str
+    joint: str
+    """Empty for the time, and in a file of one unnamed joint."""
+    field: str
+    basis: Literal["flag", "pattern", "plain", "topic", "words"]
+
+    @property
+    def unit(self) -> str:
+        """As the heading spells it; empty if it gives none."""
+        name, unit = split_unit(self.heading)
+        return unit or (name if self.field == TIME and name.casefold() in SPELLINGS else "")
+
+
+def understand(index: int, heading: str) -> Column | None:
+    name = split_unit(heading)[0]
+    if plain := plain_name(name):
+        return Column(index, heading, *plain, "plain")
+    if len(name) > _MAX_GUESSED_CHARACTERS:
+        return None
+    if _TIME.fullmatch(re.sub(r"[\W_]", "", name.casefold())):
+        return Column(index, heading, "", TIME, "words")
+    worded = _by_words(name)
+    return Column(index, heading, *worded, "words") if worded else None
+
+
+def plain_name(name: str) -> tuple[str, str] | None:
+    """The joint and field of `time`, `emulated` or `JOINT.FIELD`."""
+    joint, _, field = name.rpartition(".")
+    field = field.strip().casefold()
+    if field not in (FIELDS if joint else (TIME, EMULATED)):
+        return None
+    return joint[1:] if joint.startswith("'") and _FRAGILE.match(joint[1:]) else joint.strip(), field
+
+
+def plain_heading(joint: str, field: str) -> str:
+    return f"'{joint}.{field}" if _FRAGILE.match(joint) else f"{joint}.{field}"
+
+
+def split_unit(heading: str) -> tuple[str, str]:
+    """`Time (ms)` and `time_ms` are a name and a unit; `position[0]` is all name."""
+    heading = heading.removeprefix("#").strip()
+    match = _BRACKETED.search(heading) or _SUFFIX.search(heading)
+    return (heading[: match.start()].strip(), match[1].strip()) if match else (heading, "")
+
+
+def _by_words(name: str) -> tuple[str, str] | None:
+    """Words at either end give the field, and what is between them is the joint."""
+    words = list(_WORD.finditer(name))
+    said = set()
+    for end in (-1, 0):
+        while words and words[end][0].casefold() in _WORDS:
+            said.add(_WORDS[words.pop(end)[0].casefold()])
+    field = next((each for each in (VELOCITY, TARGET, POSITION) if each in said), None)
+    if field is None or {VELOCITY, TARGET} <= said:
+        return None
+    return name[words[0].start() : words[-1].end()] if words else "", field
