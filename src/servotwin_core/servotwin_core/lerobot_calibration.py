@@ -32,6 +32,16 @@ class MotorCalibration(Section):
         """The tick that LeRobot calls 0 degrees, and 0 of -100 to 100."""
         return (self.range_min + self.range_max) / 2
 
+    @property
+    def span(self) -> int:
+        """The ticks from -100 to 100, or from a gripper's 0 to 100."""
+        return self.range_max - self.range_min
+
+
+def is_gripper(motor: str) -> bool:
+    """Whether LeRobot counts it from 0 (closed) to 100, as it does `gripper` and LeKiwi's `arm_gripper`."""
+    return motor.casefold().rpartition("_")[2] == "gripper"
+
 
 class _File(RootModel[dict[str, MotorCalibration]]):
     pass
