@@ -131,8 +131,26 @@ def test_a_command_stuck_in_the_manager_over_a_stop_or_timeout_is_dropped(stop):
         chain.valve.stopped()
     else:
         chain.run(1, NAN)
-    assert np.isnan(chain.name(gripper=0.3)[:5]).all()
+    gripper = chain.name(gripper=0.3)
     assert chain.run(1, stuck) == []
+    assert gripper.tolist() == [0, 0, 0, 0, 0, 0.3]
+
+
+def test_joints_that_are_not_named_are_finite_for_the_controller_and_are_not_passed_on():
+    chain = Chain(True)
+    chain.run(0.1, NAN, state=GOAL)
+    chain.run(0.1, NAN, state=NAN)
+    gripper = chain.name(gripper=0.3)
+    assert gripper.tolist() == [0.1, 0.1, 0.1, 0.1, 0.1, 0.3]
+    assert chain.run(3, gripper, asking=True)[-1] == pytest.approx([0, 0, 0, 0, 0, 0.3])
+
+
+def test_a_joint_that_is_named_at_its_measured_position_is_passed_on():
+    chain = Chain(True)
+    chain.run(0.1, NAN, state=GOAL)
+    chain.run(3, chain.name(gripper=0.3), asking=True, state=GOAL)
+    applied = chain.run(0.1, chain.name(shoulder_lift=0.1, gripper=0.3), asking=True, state=GOAL)
+    assert applied[-1] == pytest.approx([0, 0.1, 0, 0, 0, 0.3])
 
 
 def test_nan_in_someone_elses_array_is_refused():

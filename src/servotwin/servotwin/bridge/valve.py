@@ -28,29 +28,35 @@ class Valve:
         self._written = np.full(len(robot.names), math.nan)
         self._commanded = np.zeros(len(robot.names), bool)
         self._measured = np.full(len(robot.names), -math.inf)
+        self._pose = np.zeros(len(robot.names))
         self._unanswered: Floats | None = None
         self._asked_at = -math.inf
         self._named = np.full(len(robot.names), math.nan)
         """Targets from joint_commands that controller_manager has not written yet."""
         self._named_at = np.full(len(robot.names), -math.inf)
-        self._arrays: deque[Floats] = deque(maxlen=_UNDER_WAY)
+        self._arrays: deque[tuple[Floats, NDArray[np.intp]]] = deque(maxlen=_UNDER_WAY)
+        """Our own, newest first, each with the joints for which it holds a target."""
 
     def measured(self, position: Floats, now: float) -> None:
         # A policy sees a missing reading for itself. A controller is shown the one before it.
         self._measured[np.isfinite(position) | self._heartbeat] = now
+        np.copyto(self._pose, position, where=np.isfinite(position))
 
     def array_for(self, names: Sequence[str], targets: Floats, now: float) -> Floats:
         """A command as the forward controller takes it. Raises `ValueError` where the gate would refuse.
 
-        A joint that is not named is NaN, since only the gate knows what it holds. The controller keeps just
-        its newest array, so that also carries what the ones before it have not yet delivered.
+        The controller drops an array with NaN in it, so a joint that is not named gets its measured position,
+        which is not passed on. It keeps just its newest array, so that also carries what the ones before it
+        have not yet delivered.
         """
         zeros = np.zeros(len(self._names))
         ordered = in_robot_order(self._robot, names, targets, zeros)
         named = in_robot_order(self._robot, names, np.ones(len(targets)), zeros) == 1
         self._named[named], self._named_at[named] = ordered[named], now
-        self._arrays.appendleft(np.where(now - self._named_at > self._timeout, math.nan, self._named))
-        return self._arrays[0]
+        due = np.isfinite(self._named) & (now - self._named_at <= self._timeout)
+        filled = np.where(due, self._named, self._pose)
+        self._arrays.appendleft((filled, np.flatnonzero(due)))
+        return filled
 
     def asked(self, targets: Floats, now: float) -> None:
         """The heartbeat: someone has sent these to the forward controller."""
@@ -78,11 +84,10 @@ class Valve:
             self._unanswered = None
         if now - self._asked_at > self._timeout or (_same(targets, self._written) and not answers):
             return np.empty(0, np.intp)
-        self._named[self._named == targets] = math.nan
-        given = ~np.isnan(targets)
-        sound = given.all() or any(_same(targets, each) for each in self._arrays)
-        # In anyone else's array NaN is a fault, which the gate must see to refuse it.
-        return np.flatnonzero(given) if sound else np.arange(len(targets))
+        ours = (joints for each, joints in self._arrays if _same(targets, each))
+        joints = next(ours, np.arange(len(targets)))
+        self._named[joints[self._named[joints] == targets[joints]]] = math.nan
+        return joints
 
 
 def _same(a: Floats, b: Floats) -> bool:
