@@ -24,13 +24,14 @@ def fit_page(fit: Mapping[str, Any], before: Comparison | None, after: Compariso
     joints = sorted(fit["joints"], key=lambda joint: -judged.get(joint, {}).get("after", 0))
     order = plotted(after, joints)
     start, end = (fmean(each[when] for each in judged.values()) for when in ("before", "after"))
-    change = "cuts" if end < start else "does not lower"
+    change = "cuts" if end < start else "raises" if end > start else "does not change"
     logs = {log.source: log for _, log in logs_of(after) if not isinstance(log, str)}
     return Page(
         subject=fit["robot"],
-        verdict=f"The fit {change} the simulator's error: from {mrad(start)} to {mrad(end)} mrad, "
+        verdict=f"The fit {change} the simulator's error from {mrad(start)} to {mrad(end)} mrad, "
         f"{_PARTS[part][1]}.",
         details=_details(fit),
+        tone="bad" if end > start else "",
         origins=[log.origin for log in logs.values()],
         sections=[
             Section("Before and after, worst first", [_scores(scores, joints, order)]),
@@ -70,15 +71,20 @@ def _scores(scores: Mapping[str, Any], joints: list[str], order: list[str]) -> T
 def _parameters(fit: Mapping[str, Any], joint: str) -> list[Block]:
     from replay_compare.fit.parameters import PARAMETERS  # Its package loads Numba.
 
-    rows = []
+    fitted, left = [], []
     for name, each in fit["estimates"][joint].items():
-        if each["fitted"] or each["advice"]:
-            values = fit["start"][joint][name], each["value"], each["low"], each["high"]
-            start, value, low, high = ("no limit" if one is None else f"{one:.3g}" for one in values)
-            found = [value, f"{low} to {high}"] if each["fitted"] else ["not fitted", MISSING]
-            advice = (
-                "" if each["identifiable"] else f"not identified; record {each['advice'] or 'more motion'}"
-            )
-            rows.append([name, PARAMETERS[name].unit, start, *found, advice])
-    table = Table(["parameter", "unit", "start", "fit", "95 % interval", ""], rows, (0, 1, 5))
-    return [Section(f"{joint} (friction model {fit['model'][joint].upper()})", [table])] if rows else []
+        values = fit["start"][joint][name], each["value"], each["low"], each["high"]
+        start, value, low, high = ("no limit" if one is None else f"{one:.3g}" for one in values)
+        advice = "" if each["identifiable"] else each["advice"] or "more motion"
+        if each["fitted"]:
+            fitted.append([name, PARAMETERS[name].unit, start, value, f"{low} to {high}", advice])
+        elif advice:
+            left.append([name, PARAMETERS[name].unit, start, advice])
+    heads, wanted = ["parameter", "unit", "start"], "not identified\nto identify it, record"
+    blocks: list[Block] = []
+    if fitted:
+        blocks.append(Table([*heads, "fit", "95 % interval", wanted], fitted, (0, 1, 5)))
+    if left:
+        title = f"{counted(len(left), 'parameter')} stayed at the start, as the logs do not show them"
+        blocks.append(Section(title, [Table([*heads, wanted], left, (0, 1, 3))], folded=True))
+    return [Section(f"{joint} (friction model {fit['model'][joint].upper()})", blocks)] if blocks else []

@@ -7,7 +7,7 @@ from typing import Any
 
 from replay_compare.comparison import Comparison, JointFigures, mean_figures
 from replay_compare.report._joints import gap_sections, joint_link, logs_of, plotted
-from replay_compare.report._page import Cell, Page, Section, Table, counted, mrad, number, some
+from replay_compare.report._page import Cell, Page, Section, Table, mrad, number, some
 from servotwin_core.units import TICK_RAD
 
 _ALIGNMENTS = {
@@ -51,7 +51,7 @@ def gap_page(result: Mapping[str, Any], comparison: Comparison) -> Page:
         subject=comparison.real_source,
         verdict=_verdict(comparison),
         details=details,
-        origins=[comparison.real_origin, *["emulated" for _ in range(comparison.emulated)]],
+        origins=["emulated" if comparison.emulated else comparison.real_origin],
         sections=sections + gap_sections(comparison, order),
         logs=[
             ("sim", comparison.sim or comparison.sim_source),
@@ -94,7 +94,7 @@ def _details(joints: Mapping[str, JointFigures]) -> list[str]:
     delays = [each.delay_ms for each in joints.values() if each.delay_ms is not None]
     if delays[1:]:
         spread = f"from {min(delays):z.0f} to {max(delays):z.0f} ms"
-        details.append(f"That delay is the median of {counted(len(delays), 'joint')}, which range {spread}.")
+        details.append(f"Delays range {spread}; the figure above is the median of {len(delays)} joints.")
     timed = [
         (each.mae_rad, left) for each in joints.values() if (left := each.mae_after_delay_rad) is not None
     ]

@@ -9,7 +9,6 @@ from importlib import metadata, resources
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from markupsafe import Markup
 
 from replay_compare.comparison import Comparison
 from replay_compare.report._chart import Chart
@@ -51,8 +50,8 @@ def render(kind: str, result: Mapping[str, Any], subject: object, command: str |
         warnings=list(dict.fromkeys([*result.get("warnings", ()), *page.warnings])),
         versions=_versions(),
         command=command,
-        style=Markup((assets / "report.css").read_text("utf-8")),
-        scripts=[Markup(script) for script in scripts],
+        style=(assets / "report.css").read_text("utf-8"),
+        scripts=scripts,
         hashes=[b64encode(sha256(script.encode()).digest()).decode() for script in scripts],
     )
 
@@ -82,7 +81,7 @@ def _has_chart(block: Block) -> bool:
 
 def _printable(value: object) -> object:
     """Spell out control characters, as the terminal does: some would reorder the text round them."""
-    if isinstance(value, Markup) or not isinstance(value, str) or value.isprintable():
+    if not isinstance(value, str) or hasattr(value, "__html__") or value.isprintable():
         return value
     return plain(value).plain
 

@@ -21,7 +21,7 @@ _FIGURES = {
     "falls": ("falls", "d"),
     "runs": ("of runs", "d"),
     "effort_nm": ("effort\nN m", ".3f"),
-    "cost_of_transport": ("cost of\ntransport", ".1f"),
+    "cost_of_transport": ("cost of transport", ".1f"),
 }
 
 
@@ -86,7 +86,7 @@ def _table(rows: Sequence[_Row], factors: Sequence[str]) -> Table:
         ]
         for row in rows
     ]
-    note = "Speed, error, effort and cost are of the runs that stayed up. A run that stalls makes little way."
+    note = "Speed, error, effort and cost are of the runs that stayed up."
     return Table(
         [*factors, "outcome", *(head for head, _ in _FIGURES.values())], cells, (len(factors),), note
     )

@@ -45,8 +45,8 @@ function tracesOf(curve, axis, named) {
 // Where a panel lies, in shares of the figure's width and height.
 function domainsOf({ stacked, panels }, index) {
   if (!stacked) {
-    const width = 1.075 / panels.length;
-    return [[index * width, Math.min((index + 1) * width - 0.075, 1)], [0, 1]];
+    const width = 1.085 / panels.length;
+    return [[index * width, Math.min((index + 1) * width - 0.085, 1)], [0, 1]];
   }
   const height = 1 / (panels.length + 1.4);
   const bottom = (panels.length - 1 - index) * height;
@@ -59,11 +59,15 @@ function draw(figure) {
   if (!source) return;
   const chart = JSON.parse(source.textContent);
   source.remove();
+  // The legend stands above the panel whose curves have names: the first or the last.
+  const first = chart.panels[0].curves.some((curve) => curve.name);
+  const side = first ? { x: 0, xanchor: "left" } : { x: 1, xanchor: "right" };
   const layout = {
     font: { family: getComputedStyle(figure).fontFamily, size: 12, color: "#1c2430" },
-    margin: { l: 72, r: 12, t: 30, b: 42 },
+    margin: { l: 72, r: 32, t: 34, b: 42 },
     showlegend: true,
-    legend: { orientation: "h", y: 1, yanchor: "bottom", x: 0, itemsizing: "constant" },
+    legend: { orientation: "h", y: 1.01, yanchor: "bottom", itemsizing: "constant", bgcolor: "rgba(0,0,0,0)", ...side },
+    modebar: { orientation: "v" },
     hovermode: chart.stacked ? "x" : "closest",
   };
   const named = new Set();
@@ -77,7 +81,7 @@ function draw(figure) {
       anchor: `y${axis}`,
       zeroline: false,
       showticklabels: labelled,
-      title: { text: labelled ? panel.x_title : "", standoff: 6 },
+      title: { text: labelled ? panel.x_title : "", standoff: 6, font: { size: 12 } },
       ...(panel.log_x ? { type: "log", tickvals: [0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 50, 100, 500] } : {}),
       ...(index && chart.stacked ? { matches: "x" } : {}),
     };
