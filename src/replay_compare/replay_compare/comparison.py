@@ -1,19 +1,25 @@
 """Two logs in, each joint's figures out: align, measure, collect."""
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, field, fields, replace
 from statistics import fmean
 from typing import Any
 
+import numpy as np
+
 from replay_compare.metrics.alignment import Alignment, Method, align
 from replay_compare.metrics.figures import JointFigures, measure
 from replay_compare.metrics.resampling import Track
+from replay_compare.metrics.stretches import seconds, torque_off
 from servotwin_core.errors import InputError
 from servotwin_core.log import Log, Origin
 
 __all__ = ["Comparison", "JointFigures", "compare", "mean", "mean_figures"]
 
 _FORMAT_VERSION = 1
+_LIMP_S = 0.1
+"""Two logs' times without torque may differ by this much, for want of a common beat."""
 _NUMBERS = [each.name for each in fields(JointFigures) if each.name not in ("response", "note")]
 
 
@@ -68,7 +74,15 @@ def compare(sim: Log, real: Log, *, same_clock: bool = False) -> Comparison:
     figures = {joint: measure(_positions(sim, joint), _positions(real, joint), alignment) for joint in joints}
     return Comparison(
         joints=figures,
-        warnings=_once([*_about(sim, joints), *_about(real, joints), *alignment.warnings]),
+        warnings=_once(
+            [
+                *_about(sim, joints),
+                *_about(real, joints),
+                *_limp(real, joints),
+                *_differences(sim, real, joints),
+                *alignment.warnings,
+            ]
+        ),
         sim_source=sim.source,
         real_source=real.source,
         sim_origin=sim.origin,
@@ -134,6 +148,47 @@ def _about(log: Log, compared: Sequence[str]) -> list[str]:
     if alone := [joint for joint in log.joints if joint not in compared]:
         warnings.append(f"not compared, as only {log.source} has them: {', '.join(alone)}")
     return warnings
+
+
+def _limp(log: Log, compared: Sequence[str]) -> list[str]:
+    """On a pendulum bench, torque is switched off as a part of the test."""
+    if log.pendulum:
+        return []
+    joints: dict[str, list[str]] = {}
+    for joint in compared:
+        if len(off := torque_off(log, joint)):
+            when = f"for {seconds(off):.3g} s, in {len(off)} stretch(es), the first at {off[0, 0]:.3f} s"
+            joints.setdefault(when, []).append(joint)
+    return [f"{log.source}: torque was off in {', '.join(names)} {when}" for when, names in joints.items()]
+
+
+def _differences(sim: Log, real: Log, joints: Sequence[str]) -> list[str]:
+    """What sets two logs apart before any servo does."""
+    warnings = []
+    if scaled := [joint for joint in joints if _in_other_units(_extent(sim, joint), _extent(real, joint))]:
+        larger, smaller = sorted((sim, real), key=lambda log: -_extent(log, scaled[0]))
+        warnings.append(
+            f"the targets of {', '.join(scaled)} are about 57.3 times as large in {larger.source} as in "
+            f"{smaller.source}, as degrees are to radians; --angle-unit describes both logs unless "
+            "--flags-for sim or --flags-for real says which"
+        )
+    limp = [[seconds(torque_off(log, joint)) for log in (sim, real)] for joint in joints]
+    if unlike := [joint for joint, (a, b) in zip(joints, limp, strict=True) if abs(a - b) > _LIMP_S]:
+        warnings.append(
+            f"torque was off in {', '.join(unlike)} for longer in one log than in the other, and the figures "
+            "include that time; `servotwin replay` switches it off in the simulator too"
+        )
+    return warnings
+
+
+def _extent(log: Log, joint: str) -> float:
+    """The range of a joint's targets."""
+    values = Track.of(log.targets, log.joints.index(joint)).values
+    return float(np.ptp(values)) if len(values) else 0.0
+
+
+def _in_other_units(a: float, b: float) -> bool:
+    return min(a, b) > 0 and math.isclose(max(a, b), math.degrees(min(a, b)), rel_tol=0.2)
 
 
 def _over_logs(figures: Sequence[JointFigures]) -> JointFigures:

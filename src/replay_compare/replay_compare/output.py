@@ -77,6 +77,8 @@ def _check_replaceable(path: Path, start: bytes) -> None:
             with path.open("rb") as file:
                 if file.read(len(start)) not in (b"", start):
                     raise InputError(f"{path}: exists and is not a servotwin report; choose another name")
+        elif start == _HTML_START and path.exists():  # Such as a serial port. JSON may go to a pipe.
+            raise InputError(f"{path}: is not an ordinary file; choose another name")
         nearest = next(each for each in (path, *path.absolute().parents) if each.exists())
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from error

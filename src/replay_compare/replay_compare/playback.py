@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from replay_compare.formats._series import side_by_side
+from replay_compare.formats import side_by_side
 from servotwin_core import topics
 from servotwin_core.errors import InputError
 from servotwin_core.log import Log, Series

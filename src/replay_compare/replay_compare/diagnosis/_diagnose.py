@@ -17,7 +17,7 @@ from replay_compare.diagnosis.checks import Checked, check_setup
 from replay_compare.diagnosis.finding import Finding
 from replay_compare.diagnosis.result import Diagnosis, JointGap
 from replay_compare.fit import fit
-from replay_compare.formats._cleaning import require_radians
+from replay_compare.formats import require_radians
 from servotwin_core.errors import InputError, ServotwinError
 from servotwin_core.log import Log
 from servotwin_core.robot import Robot

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from replay_compare.formats._series import held
+from replay_compare.formats import held
 from replay_compare.replay import _first
 from servotwin_core.log import Log, Series
 from servotwin_core.robot import Robot

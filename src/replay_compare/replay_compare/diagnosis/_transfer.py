@@ -14,7 +14,7 @@ from replay_compare.diagnosis._score import WEIGHTS, Scorer
 from replay_compare.diagnosis._shapley import Coalition, shapley
 from replay_compare.diagnosis._twin import Twin
 from replay_compare.diagnosis.result import Term, Transfer
-from replay_compare.formats._cleaning import require_radians
+from replay_compare.formats import require_radians
 from replay_compare.sweep._episode import SETTLE_S, START_SPREAD_RAD, check_command, imu_series
 from servotwin_core.errors import InputError, ServotwinError
 from servotwin_core.log import Log

@@ -17,7 +17,7 @@ from replay_compare.export._plain import PlainMuJoCo, plain_for
 from replay_compare.export._ranges import Estimates, ranges, write_ranges
 from replay_compare.export._report import Export, Format
 from replay_compare.export._servos import Servos
-from replay_compare.formats._destination import staged
+from replay_compare.formats import staged
 from servotwin_core.errors import InputError
 from servotwin_core.log import Log
 from servotwin_core.robot import Robot

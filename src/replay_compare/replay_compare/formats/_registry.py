@@ -7,11 +7,18 @@ from typing import Protocol
 from replay_compare.formats import (
     _bag,
     _bam,
+    _infer_policy,
+    _lerobot,
+    _microban,
+    _pace,
     _plain_csv,
+    _robotctl,
     _sage,
 )
-from replay_compare.formats._cleaning import clean, require_seconds
+from replay_compare.formats._angles import as_continuous, continuous, rewrapped
+from replay_compare.formats._cleaning import Radians, clean
 from replay_compare.formats._destination import naming_os_errors, staged
+from replay_compare.formats._timestamps import require_seconds
 from replay_compare.read_options import ReadOptions
 from servotwin_core.errors import InputError
 from servotwin_core.log import Log
@@ -32,24 +39,37 @@ class _Format(Protocol):
 
 _FORMATS: dict[str, _Format] = {
     "rosbag2": _bag,
+    "LeRobot": _lerobot,
     "SAGE": _sage,
+    "PACE": _pace,
+    "robotctl monitor": _robotctl,
+    "Microban": _microban,
     "BAM": _bam,
+    "infer_policy CSV": _infer_policy,
     "CSV": _plain_csv,
 }
 """The first that recognises a path reads it."""
 
 
 def load(
-    path: Path, robot: Robot | None = None, options: ReadOptions | None = None, *, any_angles: bool = False
+    path: Path,
+    robot: Robot | None = None,
+    options: ReadOptions | None = None,
+    *,
+    any_angles: bool = False,
+    need_targets: bool = True,
 ) -> Log:
     """Read a recording of any known format. With `robot`, joints get the robot's own names.
 
     `any_angles` lets through angles too large to be radians, for `diagnose`, which names their unit.
+    Without `need_targets`, a log of positions alone is read, and has empty targets.
     """
     options = options or ReadOptions()
     with naming_os_errors(path):
         name = _recognise(path)
-        return _finish(_FORMATS[name].read(path, robot, options), name, robot, options, any_angles)
+        return _finish(
+            _FORMATS[name].read(path, robot, options), name, robot, options, any_angles, need_targets
+        )
 
 
 def load_pair(path: Path, robot: Robot | None = None, options: ReadOptions | None = None) -> tuple[Log, Log]:
@@ -68,9 +88,40 @@ def load_pair(path: Path, robot: Robot | None = None, options: ReadOptions | Non
 
 def save(log: Log, path: Path) -> None:
     """Write a plain CSV file if `path` ends in `.csv`, and a bag otherwise. Nothing is overwritten."""
-    write = _plain_csv.write if path.suffix.lower() == ".csv" else _bag.write
     with staged(path) as draft:
-        write(log, draft)
+        if _is_csv(path):
+            _plain_csv.write(rewrapped(log)[0], draft)
+        else:
+            _bag.write(log, draft)
+
+
+def not_kept(log: Log, path: Path) -> list[str]:
+    """What `save` cannot keep of `log` in `path`, in words."""
+    if not _is_csv(path):
+        return (
+            [f"{path} has the joints and sensors, and no other topic or field"] if log.format != "CSV" else []
+        )
+    has = {
+        "IMU": log.imu,
+        "voltage": log.voltage,
+        "twist": log.twist,
+        "pendulum": log.pendulum,
+        "run_info": log.run_info,
+        "warnings": log.warnings,
+        f"origin ({log.origin})": log.origin in ("sim", "real"),
+    }
+    lost = ", ".join(name for name, value in has.items() if value)
+    notes = [f"a CSV file does not keep the {lost}; a bag does"] if lost else []
+    left = rewrapped(log)[1]
+    if wrapped := [joint for joint in continuous(log) if joint not in left]:
+        notes.append(f"wrote {', '.join(wrapped)} within one turn; reading unwraps that again")
+    if left:
+        notes.append(f"a CSV file cannot mark {', '.join(left)} as continuous: read it with --angle-unit rad")
+    return notes
+
+
+def _is_csv(path: Path) -> bool:
+    return path.suffix.lower() == ".csv"
 
 
 def _recognise(path: Path) -> str:
@@ -81,18 +132,34 @@ def _recognise(path: Path) -> str:
     for name, candidate in _FORMATS.items():
         if candidate.recognises(path):
             return name
-    inside = sorted(each.name for each in path.iterdir()) if path.is_dir() else []
+    inside = sorted(each.name for each in path.iterdir() if each.suffix != ".md") if path.is_dir() else []
     hint = f". If it is a folder of logs, name them, as in {path / inside[0]}" if inside else ""
     raise InputError(f"{path}: not a log; expected one of: {', '.join(_FORMATS)}{hint}")
 
 
-def _finish(raw: Log, name: str, robot: Robot | None, options: ReadOptions, any_angles: bool = False) -> Log:
+def _finish(
+    raw: Log,
+    name: str,
+    robot: Robot | None,
+    options: ReadOptions,
+    any_angles: bool = False,
+    need_targets: bool = True,
+) -> Log:
     unheeded = sorted(options.given() - set(_FORMATS[name].OPTIONS))
     ignored = [f"ignored --{option.replace('_', '-')}, which is not for {name} logs" for option in unheeded]
     raw = replace(raw, format=name, warnings=(*raw.warnings, *ignored))
-    log = clean(raw if robot is None else renamed(raw, robot), any_angles)
-    if _FORMATS[name] is not _bag:  # Whose stamps cannot be in another unit.
-        require_seconds(log)
+    named = raw if robot is None else renamed(raw, robot)
+    radians: Radians = "usual" if _FORMATS[name] is _bag else "assumed"
+    if options.angle_unit and "angle_unit" not in unheeded:
+        radians = "stated"
+    try:
+        log = clean(named, any_angles, need_targets=need_targets, radians=radians)
+        if _FORMATS[name] is not _bag:  # Whose stamps cannot be in another unit.
+            require_seconds(log)
+    except InputError as error:  # Which may ask for the very flag that was ignored.
+        raise InputError(
+            "; ".join([str(error), *(each for each in ignored if each not in str(error))])
+        ) from error
     return log
 
 
@@ -103,4 +170,5 @@ def renamed(log: Log, robot: Robot) -> Log:
         own = robot.find(name) or name
         if spelling.setdefault(own, name) != name:
             raise InputError(f"{log.source}: {spelling[own]} and {name} are both {own} of {robot.name}")
-    return replace(log, joints=tuple(spelling))
+    turning = [own for own, name in spelling.items() if name in continuous(log)]
+    return as_continuous(replace(log, joints=tuple(spelling)), turning)

@@ -5,17 +5,18 @@ Each is a header followed by numbers at fixed places, so `struct` reads and writ
 
 import math
 import struct
+from array import array
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
 
+from replay_compare.formats._cdr import BYTE_ORDER
 from servotwin_core.log import Series
 from servotwin_core.topics import BATTERY, CMD_VEL_USED, IMU
 from servotwin_core.units import Floats
 
-_BYTE_ORDER = {b"\x00\x00": ">", b"\x00\x01": "<"}
 _UNIT_TOLERANCE = 0.1
 """Of a quaternion's length. A driver with no orientation may leave it all zeros."""
 _ABSENT = -1.0
@@ -78,26 +79,30 @@ class SensorMessages:
     def __init__(self, sensor: Sensor) -> None:
         self.sensor = sensor
         self.unreadable = 0
-        self._rows: list[tuple[float, ...]] = []
+        self._count = 0
+        self._numbers = array("d")
 
     def add(self, raw: bytes, received_ns: int) -> None:
         try:
-            order = _BYTE_ORDER[raw[:2]]
+            order = BYTE_ORDER[raw[:2]]
             (frame_bytes,) = struct.unpack_from(f"{order}I", raw, 12)
-            self._rows.append(
+            self._numbers.extend(
                 (received_ns, *_format(order, frame_bytes, self.sensor.layout).unpack_from(raw))
             )
+            self._count += 1
         except (KeyError, struct.error):
             self.unreadable += 1
 
-    def series(self, by_stamp: bool) -> Series | None:
+    def series(self, by_stamp: bool, on_clock: Callable[[Floats], Floats]) -> Series | None:
         """In the order received. Headers that were never filled in give way to the time of reception."""
-        if not self._rows:
+        if not self._count:
             return None
-        rows = np.array(self._rows, dtype=np.float64)
+        rows = np.array(self._numbers).reshape(self._count, -1)
         stamps = rows[:, 1] + rows[:, 2] / 1e9
         stamped = by_stamp and (len(rows) == 1 or stamps.any())
-        return Series(stamps if stamped else rows[:, 0] / 1e9, self.sensor.from_numbers(rows[:, 3:]))
+        return Series(
+            stamps if stamped else on_clock(rows[:, 0] / 1e9), self.sensor.from_numbers(rows[:, 3:])
+        )
 
 
 def messages(sensor: Sensor, series: Series) -> Iterator[bytes]:

@@ -9,7 +9,7 @@ import numpy as np
 from replay_compare.metrics.curve_offset import Offset, curve_offset
 from replay_compare.metrics.edge_offset import edge_offset
 from replay_compare.metrics.offset_search import search
-from replay_compare.metrics.resampling import DROP_PERIODS, thin
+from replay_compare.metrics.resampling import DROP_PERIODS, spread, thin
 from replay_compare.metrics.targets import PROBES, Pair, Targets
 from servotwin_core.log import Log
 
@@ -165,7 +165,7 @@ def _difference(pairs: Sequence[Pair], offset: float, since: float) -> float:
     """What jitter, holding and rounding cannot explain: RMS, as a share of the motion."""
     error = motion = 0.0
     for sim, real in pairs:
-        probes = thin(np.arange(np.searchsorted(real.time, since + offset), len(real)), PROBES)
+        probes = spread(int(np.searchsorted(real.time, since + offset)), len(real), PROBES)
         probes = probes[sim.interval(real.time[probes] - offset) <= DROP_PERIODS * sim.period]
         if len(probes):
             values = real.values[probes]

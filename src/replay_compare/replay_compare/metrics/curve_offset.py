@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from replay_compare.metrics.resampling import GAP_PERIODS, thin
+from replay_compare.metrics.resampling import GAP_PERIODS, spread
 from replay_compare.metrics.targets import PROBES, Pair
 from servotwin_core.units import Floats
 
@@ -34,7 +34,7 @@ def _errors(pair: Pair, offset: float, since: float) -> Floats:
         return np.empty((3, 0))
     start = max(curve.time[0], since if on_sim else since + offset)
     first, last = np.searchsorted(sparse.time, [start - shift, curve.time[-1] - shift])
-    probes = thin(np.arange(first, last), PROBES)
+    probes = spread(first, last, PROBES)
     time = sparse.time[probes] + shift
     index = curve.before(time)
     interval = curve.time[index + 1] - curve.time[index]

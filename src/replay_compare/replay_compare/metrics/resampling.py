@@ -32,7 +32,7 @@ class Track:
 
     @classmethod
     def of(cls, series: Series, column: int) -> "Track":
-        values = series.values[:, column]
+        values = np.ascontiguousarray(series.values[:, column])
         known = np.isfinite(values)
         return cls(series.time, values) if known.all() else cls(series.time[known], values[known])
 
@@ -96,7 +96,22 @@ class Track:
 
 def thin(array: NDArray[_T], most: int) -> NDArray[_T]:
     """At most `most` evenly spread elements."""
-    return array if len(array) <= most else array[np.linspace(0, len(array) - 1, most).astype(np.intp)]
+    return array if len(array) <= most else array[spread(0, len(array), most)]
+
+
+def spread(first: int, end: int, most: int) -> NDArray[np.intp]:
+    """At most `most` evenly spread indices, from `first` up to `end`."""
+    if end - first <= most:
+        return np.arange(first, end)
+    return first + np.linspace(0, end - first - 1, most).astype(np.intp)
+
+
+def around(values: Floats, index: NDArray[np.intp], reach: int) -> Floats:
+    """A row for each index: the values within `reach` of it, mirrored at the ends."""
+    last = len(values) - 1
+    return np.asarray(
+        values[np.maximum(last - np.abs(last - np.abs(index[:, None] + np.arange(-reach, reach + 1))), 0)]
+    )
 
 
 def grid(start: float, end: float, period: float, most: int) -> Floats:

@@ -1,0 +1,159 @@
+"""Makes a `Log` of one topic of positions and the topics that go with it."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from replay_compare.formats import _joint_order, _run_info, _trajectory
+from replay_compare.formats._bag_clock import Clock, merged
+from replay_compare.formats._bag_contents import BagContents
+from replay_compare.formats._bag_topic import split
+from replay_compare.formats._csv_units import RADIANS, ZERO
+from replay_compare.formats._joint_messages import TRAJECTORY
+from replay_compare.formats._joint_topic import JointTopic
+from replay_compare.formats._topic_choice import TopicChoice
+from replay_compare.read_options import ReadOptions
+from servotwin_core.errors import InputError
+from servotwin_core.log import Log, Series
+from servotwin_core.robot import Robot
+from servotwin_core.topics import APPLIED, COMMANDS, RUN_INFO, STATES, TORQUE, TWIN
+from servotwin_core.units import Floats
+
+_IN_WORDS = {"rad": "radians", "deg": "degrees", "ticks": f"ticks (4096 a turn, zero at {ZERO['ticks']})"}
+
+
+class BagLog:
+    def __init__(
+        self, bag: BagContents, states: JointTopic, robot: Robot | None, options: ReadOptions
+    ) -> None:
+        self._bag, self._states, self._robot, self._options = bag, states, robot, options
+        self._space = split(states.name)[0]
+        self._run_info = bag.run_info.get(self._space + RUN_INFO)
+        self._warnings = list(bag.warnings)
+        self._clock = Clock(states, self._warnings)
+        self._unit = self._angle_unit()
+        self._measured = list(states.names) or self._of_its_width(states, list(options.joint_order))
+
+    def log(self, source: str, target_topic: str | None) -> Log:
+        states, choice = self._states, TopicChoice(self._bag)
+        commands, torque = choice.targets(target_topic, states), self._bag.joints.get(self._space + TORQUE)
+        torque = torque if torque and torque.names else None
+        named = [name for topic in (commands, torque) if topic for name in topic.names]
+        joints = tuple(dict.fromkeys([*self._measured, *named]))
+        self._report(commands, torque)
+        positions = self._series(states, "position", joints, self._clock.state_times)
+        positions = self._in_radians(positions)
+        if not commands:
+            self._warnings.append(choice.no_targets(states))
+        targets = self._targets(commands, positions, joints) if commands else None
+        sensed = self._sensed()
+        log = Log(
+            source=source,
+            joints=joints,
+            targets=targets or Series(np.empty(0), np.empty((0, len(joints)))),
+            positions=positions,
+            velocities=self._velocities(joints),
+            torque_enabled=self._torque(torque, joints) if torque else None,
+            imu=sensed.get("imu"),
+            voltage=sensed.get("voltage"),
+            twist=sensed.get("twist"),
+            units=f"{_IN_WORDS[self._unit]} and seconds",
+            topics={name: (topic.type, topic.count) for name, topic in self._bag.topics.items()},
+            warnings=tuple(self._warnings),
+        )
+        if self._run_info is not None:
+            return _run_info.described(log, self._run_info)
+        return replace(log, origin="sim") if self._space.endswith(f"/{TWIN}") else log
+
+    def _angle_unit(self) -> str:
+        unit = self._options.angle_unit or "rad"
+        if unit != "rad" and self._run_info is not None:
+            self._warnings.append(f"ignored --angle-unit: a bag with servotwin's {RUN_INFO} is in radians")
+            return "rad"
+        if unit != "rad":
+            self._warnings.append(f"converted the angles from {_IN_WORDS[unit]}, as --angle-unit says")
+        return unit
+
+    def _report(self, commands: JointTopic | None, torque: JointTopic | None) -> None:
+        used = [topic for topic in (self._states, commands, torque) if topic]
+        self._warnings += [_dropped(each.unreadable, each.name) for each in used if each.unreadable]
+        if self._options.joint_order and all(topic.names for topic in used):
+            self._warnings.append("ignored --joint-order: the messages name their joints")
+        if not commands:
+            return
+        if commands.name == self._space + COMMANDS and not self._options.target_topic:
+            self._warnings.append(f"no {APPLIED}: the targets are {COMMANDS}, from before the safety gate")
+        found_states = not self._options.state_topic and self._states.name != self._space + STATES
+        found_targets = not self._options.target_topic and split(commands.name)[1] not in (APPLIED, COMMANDS)
+        if found_states or found_targets:
+            self._warnings.append(f"the positions are {self._states.name}, and the targets {commands.name}")
+
+    def _targets(self, topic: JointTopic, positions: Series, joints: tuple[str, ...]) -> Series | None:
+        if topic.topic.type == TRAJECTORY:
+            recorded = Series(
+                positions.time, positions.values / RADIANS[self._unit] + ZERO.get(self._unit, 0)
+            )
+            return self._in_radians(_trajectory.targets(topic, self._clock, recorded, joints, self._warnings))
+        ours = self._run_info is not None or split(topic.name)[1] == APPLIED
+        time = self._clock.times(topic, trusted=ours)
+        if topic.names:
+            return self._in_radians(self._series(topic, topic.target_field, joints, time))
+        columns = [str(index) for index in range(topic.width)]
+        values = topic.values(topic.target_field, columns, columns)
+        sent = ~np.isnan(values).all(axis=1)
+        unnamed = self._in_radians(Series(time[sent], values[sent]))
+        if not (order := self._order(topic, unnamed, positions)):
+            return None
+        placed = np.full((len(unnamed), len(joints)), np.nan)
+        placed[:, [joints.index(name) for name in order]] = unnamed.values
+        return Series(unnamed.time, placed)
+
+    def _order(self, topic: JointTopic, targets: Series, positions: Series) -> list[str]:
+        if asked := self._options.joint_order:
+            order = _joint_order.given(asked, self._measured, self._robot, str(self._bag.path))
+            order, remark = self._of_its_width(topic, order), "from --joint-order"
+        else:
+            measured = Series(positions.time, positions.values[:, : len(self._measured)])
+            order, remark = _joint_order.inferred(targets, measured, self._measured, self._robot)
+        self._warnings.append(
+            f"{topic.name} has no joint names; they are taken as {','.join(order)}: {remark}"
+            if order
+            else f"no targets: {_needs_order(topic)}, out of {','.join(self._measured)}{remark}"
+        )
+        return order
+
+    def _of_its_width(self, topic: JointTopic, order: list[str]) -> list[str]:
+        if len(order) != topic.width:
+            got = f", which lists {len(order)}" if order else ""
+            raise InputError(f"{self._bag.path}: {_needs_order(topic)}{got}")
+        return order
+
+    def _series(self, topic: JointTopic, field: str, joints: tuple[str, ...], time: Floats) -> Series:
+        return merged(topic, Series(time, topic.values(field, joints, self._measured)))
+
+    def _velocities(self, joints: tuple[str, ...]) -> Series | None:
+        if not self._states.has("velocity"):
+            return None
+        return self._in_radians(self._series(self._states, "velocity", joints, self._clock.state_times), True)
+
+    def _torque(self, topic: JointTopic, joints: tuple[str, ...]) -> Series:
+        return self._series(topic, "position", joints, self._clock.times(topic, trusted=True))
+
+    def _in_radians(self, series: Series, rate: bool = False) -> Series:
+        if self._unit == "rad":
+            return series
+        zero = 0 if rate else ZERO.get(self._unit, 0)
+        return Series(series.time, (series.values - zero) * RADIANS[self._unit])
+
+    def _sensed(self) -> dict[str, Series | None]:
+        own = {name: each for name, each in self._bag.sensors.items() if split(name)[0] == self._space}
+        self._warnings += [_dropped(each.unreadable, name) for name, each in own.items() if each.unreadable]
+        return {each.sensor.field: each.series(self._clock.stamped, self._clock.at) for each in own.values()}
+
+
+def _dropped(count: int, topic: str) -> str:
+    return f"dropped {count} unreadable messages of {topic}"
+
+
+def _needs_order(topic: JointTopic) -> str:
+    return f"{topic.name} has {topic.width} values with no names; give their joints with --joint-order"

@@ -1,0 +1,126 @@
+"""What was understood of one log."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from replay_compare.metrics.following import Following, following
+from replay_compare.metrics.resampling import Track
+from replay_compare.metrics.stretches import gaps, sampled, seconds, torque_off
+from servotwin_core.log import Log, Series
+from servotwin_core.units import Floats
+
+_FORMAT_VERSION = 1
+_LISTED = 20
+"""The most stretches that are listed one by one."""
+
+
+@dataclass(frozen=True)
+class Sampling:
+    samples: int
+    rate_hz: float | None
+    """The usual rate, whatever was lost."""
+
+    @classmethod
+    def of(cls, track: Track) -> "Sampling":
+        return cls(len(track), 1 / track.period if track.period else None)
+
+
+@dataclass(frozen=True)
+class Angles(Sampling):
+    min_rad: float | None
+    max_rad: float | None
+
+
+@dataclass(frozen=True)
+class Stretches:
+    count: int
+    total_s: float
+    longest: tuple[tuple[float, float], ...]
+    """Start and end on the log's clock, longest first."""
+
+    @classmethod
+    def of(cls, rows: Floats) -> "Stretches":
+        longest = rows[np.argsort(rows[:, 0] - rows[:, 1], kind="stable")[:_LISTED]]
+        return cls(len(rows), seconds(rows), tuple(map(tuple, longest.tolist())))
+
+
+@dataclass(frozen=True, kw_only=True)
+class JointSummary:
+    targets: Angles
+    positions: Angles
+    torque_off: Stretches
+    following: Following
+
+
+@dataclass(frozen=True, kw_only=True)
+class Inspection:
+    log: Log
+    start_s: float
+    duration_s: float
+    targets: Sampling
+    positions: Sampling
+    gaps: Stretches
+    sensors: dict[str, Sampling]
+    joints: dict[str, JointSummary]
+
+    @property
+    def messages(self) -> int:
+        """In all of a bag's topics."""
+        return sum(count for _, count in self.log.topics.values())
+
+    def to_json(self) -> dict[str, Any]:
+        log = self.log
+        topics = {name: {"type": kind, "messages": count} for name, (kind, count) in log.topics.items()}
+        return {
+            "format_version": _FORMAT_VERSION,
+            "source": log.source,
+            "format": log.format,
+            "units": log.units,
+            "origin": log.origin,
+            "start_s": self.start_s,
+            "duration_s": self.duration_s,
+            "targets": asdict(self.targets),
+            "positions": asdict(self.positions),
+            "gaps": asdict(self.gaps),
+            "sensors": {name: asdict(sampling) for name, sampling in self.sensors.items()},
+            "joints": {name: _joint_json(joint) for name, joint in self.joints.items()},
+            **({"topics": topics, "messages": self.messages} if topics else {}),
+            "faults": list(log.faults),
+            "warnings": list(log.warnings),
+        }
+
+
+def inspect(log: Log) -> Inspection:
+    targets, positions = sampled(log.targets), sampled(log.positions)
+    sensors = {"velocities": log.velocities, "imu": log.imu, "voltage": log.voltage, "twist": log.twist}
+    return Inspection(
+        log=log,
+        start_s=float(log.positions.time[0]),
+        duration_s=float(np.ptp(log.positions.time)),
+        targets=Sampling.of(targets),
+        positions=Sampling.of(positions),
+        gaps=Stretches.of(gaps(positions)),
+        sensors={name: Sampling.of(sampled(series)) for name, series in sensors.items() if series},
+        joints={
+            joint: JointSummary(
+                targets=_angles(log.targets, column),
+                positions=_angles(log.positions, column),
+                torque_off=Stretches.of(torque_off(log, joint)),
+                following=following(log, joint),
+            )
+            for column, joint in enumerate(log.joints)
+        },
+    )
+
+
+def _angles(series: Series, column: int) -> Angles:
+    track = Track.of(series, column)
+    low, high = (float(track.values.min()), float(track.values.max())) if track else (None, None)
+    return Angles(len(track), Sampling.of(track).rate_hz, low, high)
+
+
+def _joint_json(joint: JointSummary) -> dict[str, Any]:
+    entry = asdict(joint)
+    return {**entry.pop("following"), **entry}

@@ -1,0 +1,104 @@
+"""An inspection, for the terminal. Names and messages are printed as text, never as markup."""
+
+from collections.abc import Iterable, Sequence
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from replay_compare.inspection import Angles, Inspection, JointSummary, Sampling, Stretches
+from replay_compare.table import plain
+
+_TITLES = ("target\nrad", "position\nrad", "samples", "lag\nms", "MAE\nmrad", "gain", "at\nHz")
+
+
+def print_inspection(result: Inspection, console: Console) -> None:
+    for label, text in _facts(result):
+        console.print(Text(f"{label:<11}", "bold") + plain(text), soft_wrap=True)
+    if result.log.topics:
+        rows = [(name, kind, str(count)) for name, (kind, count) in result.log.topics.items()]
+        console.print()
+        console.print(_table(("topic", "type"), ("messages",), [*rows, ("total", "", str(result.messages))]))
+    console.print()
+    console.print(
+        _table(("joint",), _TITLES, ((name, *_cells(each)) for name, each in result.joints.items()))
+    )
+    console.print(Text("Lag, MAE and gain are of position against target, while torque is on.", "dim"))
+    for note, joints in _grouped((name, each.following.note) for name, each in result.joints.items()):
+        console.print(plain(f"{joints}: {note}"))
+    print_warnings(result.log.warnings, console)
+
+
+def print_warnings(warnings: Iterable[str], console: Console) -> None:
+    for warning in warnings:
+        console.print(Text.assemble(("warning: ", "yellow"), plain(warning)), soft_wrap=True)
+
+
+def _facts(result: Inspection) -> list[tuple[str, str]]:
+    log = result.log
+    limp = ((name, _stretches(each.torque_off)) for name, each in result.joints.items())
+    return [
+        ("log", log.source),
+        ("format", f"{log.format}; {log.units}"),
+        (
+            "origin",
+            "emulated servos, not hardware" if log.origin == "emulated" else log.origin or "not stated",
+        ),
+        ("duration", f"{result.duration_s:.2f} s, from {result.start_s:.3f} s"),
+        ("targets", _sampling(result.targets)),
+        ("positions", _sampling(result.positions)),
+        (
+            "sensors",
+            "; ".join(f"{name}, {_sampling(each)}" for name, each in result.sensors.items()) or "none",
+        ),
+        ("gaps", _stretches(result.gaps) or "none"),
+        ("torque off", "; ".join(f"{joints}: {when}" for when, joints in _grouped(limp)) or "none logged"),
+        *(("fault", fault) for fault in log.faults),
+    ]
+
+
+def _grouped(texts: Iterable[tuple[str, str | None]]) -> list[tuple[str, str]]:
+    """Each text once, with the joints that it is about."""
+    joints: dict[str, list[str]] = {}
+    for joint, text in texts:
+        if text:
+            joints.setdefault(text, []).append(joint)
+    return [(text, ", ".join(names)) for text, names in joints.items()]
+
+
+def _sampling(sampling: Sampling) -> str:
+    rate = f" at {sampling.rate_hz:.1f} Hz" if sampling.rate_hz else ""
+    return f"{sampling.samples} sample(s){rate}" if sampling.samples else "none"
+
+
+def _stretches(stretches: Stretches) -> str | None:
+    if not stretches.count:
+        return None
+    start, end = stretches.longest[0]
+    return (
+        f"{stretches.total_s:.2f} s in {stretches.count} stretch(es), the longest {start:.3f} to {end:.3f} s"
+    )
+
+
+def _cells(joint: JointSummary) -> list[str]:
+    each = joint.following
+    mae = None if each.mae_rad is None else 1e3 * each.mae_rad
+    figures = ((each.lag_ms, "z.1f"), (mae, ".1f"), (each.gain, ".2f"), (each.frequency_hz, ".2f"))
+    numbers = ["-" if value is None else format(value, form) for value, form in figures]
+    return [_range(joint.targets), _range(joint.positions), str(joint.positions.samples), *numbers]
+
+
+def _range(angles: Angles) -> str:
+    return f"{angles.min_rad:z.2f}..{angles.max_rad:z.2f}" if angles.samples else "-"
+
+
+def _table(names: Sequence[str], numbers: Sequence[str], rows: Iterable[Sequence[str]]) -> Table:
+    table = Table(box=box.HORIZONTALS, show_edge=False, padding=0, header_style="bold")
+    for title in names:
+        table.add_column(title, overflow="fold")
+    for title in numbers:
+        table.add_column(title, justify="right", no_wrap=True)
+    for row in rows:
+        table.add_row(*map(plain, row))
+    return table

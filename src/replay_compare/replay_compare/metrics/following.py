@@ -1,0 +1,51 @@
+"""How a joint follows its own target, which needs no simulator."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from replay_compare.metrics.alignment import Alignment
+from replay_compare.metrics.figures import measure
+from replay_compare.metrics.resampling import Track
+from replay_compare.metrics.stretches import torque_off
+from replay_compare.metrics.targets import Targets
+from servotwin_core.log import Log
+
+_WORDS = {
+    "did not move in sim": "the target did not move",
+    "did not move in real": "the joint did not move",
+    "real moves the opposite way to sim": "the joint moves the opposite way to its target",
+    "the logs have no positions of this joint at the same time": "no position falls between two targets",
+}
+"""The notes of a comparison, as they read when sim is the target."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Following:
+    """Position against target, while torque is on. None where the data cannot say; `note` tells why."""
+
+    lag_ms: float | None = None
+    """Positive: the joint is late."""
+    mae_rad: float | None = None
+    gain: float | None = None
+    frequency_hz: float | None = None
+    note: str | None = None
+
+
+def following(log: Log, joint: str) -> Following:
+    targets, readings = Targets.from_log(log, joint), Track.of(log.positions, log.joints.index(joint))
+    if not (targets and readings):
+        return Following(note="no positions" if targets else "no targets")
+    limp = np.searchsorted(torque_off(log, joint).ravel(), readings.time, "right") % 2 == 1
+    driven = ~limp & (readings.time >= targets.time[0])
+    if np.count_nonzero(driven) < 2:
+        return Following(note="no positions while it had torque and a target")
+    readings = Track(readings.time[driven], readings.values[driven])
+    figures = measure(targets, readings, Alignment("same_clock"))
+    return Following(
+        lag_ms=figures.delay_ms,
+        mae_rad=float(np.abs(readings.values - targets.held(readings.time)).mean()),
+        gain=figures.gain,
+        frequency_hz=figures.frequency_hz,
+        note=_WORDS.get(figures.note, figures.note) if figures.note and figures.delay_ms is None else None,
+    )

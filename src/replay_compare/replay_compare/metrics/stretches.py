@@ -1,0 +1,33 @@
+"""The stretches of a log in which it has no readings, or a joint has no torque."""
+
+import numpy as np
+
+from replay_compare.metrics.resampling import GAP_PERIODS, Track
+from servotwin_core.log import Log, Series
+from servotwin_core.units import Floats
+
+
+def sampled(series: Series) -> Track:
+    """The times at which any column has a sample."""
+    time = series.time[~np.isnan(series.values).all(axis=1)]
+    return Track(time, np.zeros(len(time)))
+
+
+def gaps(track: Track) -> Floats:
+    """A row of start and end, in seconds, for each interval that is too long to interpolate."""
+    before = np.flatnonzero(np.diff(track.time) > GAP_PERIODS * track.period)
+    return np.column_stack([track.time[before], track.time[before + 1]])
+
+
+def torque_off(log: Log, joint: str) -> Floats:
+    """A row of start and end, in seconds, for each stretch of the positions in which `joint` was limp."""
+    if not log.torque_enabled:
+        return np.empty((0, 2))
+    switch = Track.of(log.torque_enabled, log.joints.index(joint))
+    flips = np.flatnonzero(np.diff(switch.values == 0, prepend=False, append=False))
+    stretches = np.clip(np.append(switch.time, np.inf)[flips], *log.positions.time[[0, -1]]).reshape(-1, 2)
+    return np.asarray(stretches[stretches[:, 1] > stretches[:, 0]])
+
+
+def seconds(stretches: Floats) -> float:
+    return float(np.diff(stretches).sum())

@@ -1,0 +1,109 @@
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from typer.testing import CliRunner
+
+from replay_compare import formats
+from servotwin.cli import _app
+from servotwin_core.errors import InputError
+from servotwin_core.log import Log, Series
+
+
+def servotwin(*words):
+    result = CliRunner().invoke(_app, [*map(str, words)], catch_exceptions=False)
+    assert result.exit_code == 0
+    return result
+
+
+def inspected(path):
+    return json.loads(servotwin("inspect", path, "--json", "-").stdout)
+
+
+@pytest.fixture
+def run(tmp_path):
+    """20 s at 50 Hz with a gap and a false reading: 40 ms late at a gain of 0.9, and limp from 15 s."""
+    time = np.delete(np.arange(1000) / 50, range(200, 250))
+    targets = np.column_stack([1 + 0.5 * np.sin(np.pi * time), 0 * time])
+    positions = np.column_stack([1 + 0.45 * np.sin(np.pi * (np.minimum(time, 15) - 0.04)), 0 * time + 0.01])
+    positions[100, 0] = 0
+    log = Log(
+        source="run",
+        joints=("elbow", "[red]wrist"),
+        targets=Series(time, targets),
+        positions=Series(time, positions),
+        torque_enabled=Series(np.array([0.0, 15.0]), np.array([[1.0, 1], [0, 1]])),
+        voltage=Series(time, np.full((len(time), 1), 7.4)),
+        origin="emulated",
+    )
+    formats.save(log, tmp_path / "run")
+    return tmp_path / "run"
+
+
+def test_inspect_finds_what_was_put_in(run):
+    report = inspected(run)
+    assert (report["format_version"], report["format"], report["origin"]) == (1, "rosbag2", "emulated")
+    assert report["duration_s"] == pytest.approx(19.98)
+    assert (
+        report["positions"] == report["sensors"]["voltage"] == {"samples": 950, "rate_hz": pytest.approx(50)}
+    )
+    assert report["gaps"]["longest"] == [pytest.approx([3.98, 5])]
+    elbow, wrist = report["joints"].values()
+    assert (elbow["lag_ms"], elbow["gain"]) == pytest.approx((40, 0.9), rel=0.01)
+    assert elbow["mae_rad"] == pytest.approx(2 / np.pi * abs(0.5 - 0.45 * np.exp(0.04j * np.pi)), rel=0.02)
+    assert (elbow["positions"]["samples"], elbow["targets"]["max_rad"]) == (949, pytest.approx(1.5))
+    assert elbow["torque_off"]["longest"] == [pytest.approx([15, 19.98])]
+    assert (wrist["lag_ms"], wrist["note"], wrist["mae_rad"]) == (None, "did not move", pytest.approx(0.01))
+    assert any("dropped 1 false" in warning for warning in report["warnings"])
+
+
+def test_inspect_counts_the_messages_of_a_bag(run):
+    assert inspected(run)["messages"] == 3 * 950 + 2 + 1
+    text = servotwin("inspect", run).stdout
+    assert all(part in text for part in ("sensor_msgs/msg/JointState", "2853", "[red]wrist", "not hardware"))
+
+
+def test_inspect_writes_a_page(run, tmp_path):
+    servotwin("inspect", run, "--html", tmp_path / "page.html")
+    assert "dropped 1 false" in (tmp_path / "page.html").read_text()
+
+
+def test_convert_keeps_the_motion_says_what_is_lost_and_never_overwrites(run, tmp_path):
+    out = tmp_path / "out.csv"
+    assert "does not keep the voltage" in servotwin("convert", run, "--out", out).stderr
+    assert inspected(out)["joints"] == inspected(run)["joints"]
+    before = out.read_bytes()
+    with pytest.raises(InputError, match="never overwritten"):
+        servotwin("convert", run, out)
+    assert out.read_bytes() == before
+    with pytest.raises(InputError, match="name one file"):
+        servotwin("convert", run)
+
+
+@pytest.mark.parametrize("name", ["out.csv", "bag"])
+def test_a_log_without_targets_is_inspected_and_converted_but_not_compared(tmp_path, name):
+    source, out = tmp_path / "in.csv", tmp_path / name
+    source.write_text("time,a.position\n0,0.1\n0.02,0.2\n0.04,0.3\n")
+    servotwin("convert", source, out)
+    joint = inspected(out)["joints"]["a"]
+    assert (joint["note"], joint["targets"]["samples"], joint["positions"]["max_rad"]) == (
+        "no targets",
+        0,
+        0.3,
+    )
+    with pytest.raises(InputError, match="no targets"):
+        servotwin("compare", out, out)
+
+
+def test_inspect_and_compare_load_no_simulator_or_plotting(run):
+    script = (
+        "import sys; from servotwin.cli import _app\n"
+        "assert 'scipy' not in sys.modules\n"
+        "_app(['inspect', sys.argv[1]], standalone_mode=False)\n"
+        "_app(['compare', sys.argv[1], sys.argv[1]], standalone_mode=False)\n"
+        "heavy = {'mujoco', 'numba', 'plotly', 'pyarrow', 'scipy.signal', 'scipy.stats'} & {*sys.modules}\n"
+        "assert not heavy, heavy"
+    )
+    subprocess.run([sys.executable, "-c", script, run], check=True, capture_output=True)
