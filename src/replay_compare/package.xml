@@ -22,13 +22,12 @@
   <exec_depend>python3-mujoco-pip</exec_depend>
   <exec_depend>python3-numba</exec_depend>
   <exec_depend>python3-numpy</exec_depend>
-  <exec_depend>python3-plotly</exec_depend>
   <exec_depend>python3-pydantic</exec_depend>
   <exec_depend>python3-rich</exec_depend>
   <exec_depend>python3-rosbags-pip</exec_depend>
   <exec_depend>python3-ruamel.yaml</exec_depend>
   <exec_depend>python3-scipy</exec_depend>
-  <!-- rosdep has no key for mcap or zstandard; pyproject.toml installs them. -->
+  <!-- rosdep has no key for lz4, mcap, plotly, pyarrow or zstandard; pyproject.toml installs them. -->
 
   <export>
     <build_type>ament_python</build_type>

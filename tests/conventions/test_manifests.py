@@ -15,14 +15,15 @@ PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 # From rosdep/python.yaml in ros/rosdistro. A ROS package's key is its name.
 KEYS = {
     **{
-        name: f"python3-{name}" for name in ("numba", "numpy", "pydantic", "rich", "scipy", "serial", "typer")
+        name: f"python3-{name}"
+        for name in ("jinja2", "numba", "numpy", "pydantic", "rich", "scipy", "serial", "typer")
     },
     **{name: f"python3-{name}-pip" for name in ("mujoco", "onnxruntime", "rosbags")},
     "llvmlite": "python3-numba",
     "pydantic_core": "python3-pydantic",
     "ruamel": "python3-ruamel.yaml",
 }
-WITHOUT_KEY = {"mcap", "zstandard"}
+WITHOUT_KEY = {"lz4", "mcap", "pyarrow", "zstandard"}
 
 
 def imports(package):
