@@ -16,6 +16,7 @@ setup(
     package_data={NAME: ["config/*/*"]},
     data_files=[
         ("share/ament_index/resource_index/packages", [f"resource/{NAME}"]),
+        ("bin", [f"bin/{NAME}"]),
         (f"share/{NAME}", ["package.xml"]),
         (f"share/{NAME}/launch", ["launch/servotwin.launch.py"]),
         *(
