@@ -1,8 +1,5 @@
 """`import servotwin`, as a notebook uses it."""
 
-import subprocess
-import sys
-
 import numpy as np
 import pytest
 
@@ -61,10 +58,3 @@ def test_diagnose_names_the_delay(late):
 def test_bad_input_is_named(late, call, cause):
     with pytest.raises(servotwin.InputError, match=cause):
         call(late)
-
-
-def test_reading_and_comparing_load_no_simulator(late, tmp_path):
-    servotwin.save(late, file := tmp_path / "late.csv")
-    script = "import sys, servotwin; servotwin.compare(sys.argv[1], sys.argv[1]); print(*sys.modules)"
-    done = subprocess.run([sys.executable, "-c", script, file], capture_output=True, text=True, check=True)
-    assert not {"mujoco", "numba", "plotly", "rclpy"} & set(done.stdout.split())

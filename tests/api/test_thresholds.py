@@ -5,8 +5,9 @@ import json
 import numpy as np
 import pytest
 
-from running import servotwin as command
+from replay_compare.comparison import mean
 from servotwin import InputError, Log, Series, Thresholds, compare, save
+from servotwin.cli import main
 
 TIME = np.arange(1000) * 0.01
 
@@ -43,16 +44,42 @@ def test_a_joint_at_rest_is_not_checked_but_a_stuck_one_fails():
     assert not limit.check(compare(log(b=rest), log(b=rest))).passed
 
 
+CHIRP = 0.3 * np.sin(TIME**2)
+
+
+@pytest.mark.parametrize("wrong", [-CHIRP, CHIRP[::-1], 0 * CHIRP], ids=["inverted", "unrelated", "stuck"])
+def test_a_joint_too_wrong_to_have_a_delay_fails_even_in_one_log_of_several(wrong):
+    good = log(a=CHIRP, b=CHIRP)
+    bad, limit = compare(good, log(a=CHIRP, b=wrong)), Thresholds(max_delay_ms=10)
+    for result in (bad, mean([compare(good, good), bad])):
+        [failure] = limit.check(result).failures
+        assert failure.startswith("b has no delay_ms")
+
+
+def test_a_joint_that_is_only_shaken_is_not_checked():
+    sim, real = log(a=CHIRP, b=CHIRP / 30), log(a=CHIRP, b=CHIRP[::-1] / 30)
+    verdict = Thresholds(max_delay_ms=10).check(compare(sim, real))
+    assert verdict.passed and "do not match" in verdict.unchecked[0]
+
+
 @pytest.mark.parametrize("limit", [-1, np.nan, np.inf])
 def test_a_limit_that_nothing_or_everything_meets_is_refused(limit):
     with pytest.raises(InputError, match="--max-mae-rad"):
         Thresholds(max_mae_rad=limit)
 
 
-def test_a_failed_check_exits_with_1_and_still_reports(tmp_path):
-    save(log(a=wave(0)), tmp_path / "sim.csv")
-    save(log(a=wave(0.03)), tmp_path / "real.csv")
-    for limit, status in ((0, 1), (35, 0)):
-        words = "compare", "sim.csv", "real.csv", "--max-delay-ms", limit, "--json", "-"
-        result = json.loads(command(*words, cwd=tmp_path, status=status).stdout)
-        assert result["check"]["passed"] == (not status)
+@pytest.mark.parametrize(("limit", "status"), [("35", 0), ("0", 1), ("-1", 2), ("soon", 2)])
+def test_the_exit_status_tells_a_failed_check_from_bad_input(tmp_path, monkeypatch, capsys, limit, status):
+    monkeypatch.chdir(tmp_path)
+    save(log(a=wave(0)), "sim.csv")
+    save(log(a=wave(0.03)), "real.csv")
+    words = f"servotwin compare sim.csv real.csv --json - --max-delay-ms {limit}"
+    monkeypatch.setattr("sys.argv", words.split())
+    with pytest.raises(SystemExit) as end:
+        main()
+    out, err = capsys.readouterr()
+    assert end.value.code == status
+    if status == 2:
+        assert not out and "--max-delay-ms" in err
+    else:
+        assert json.loads(out)["check"]["passed"] == (not status)

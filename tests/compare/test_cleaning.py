@@ -71,6 +71,20 @@ def test_a_false_zero_needs_only_a_small_jump():
     ]
 
 
+@pytest.mark.parametrize("rows", [range(30), range(200, 260), range(470, 500), range(3, 500, 3)])
+def test_outages_and_frequent_false_zeros_cost_no_true_reading(rows):
+    positions = wave() + 0.3
+    positions[rows] = 0
+    cleaned = clean(log(wave() + 0.3, positions))
+    assert np.flatnonzero(np.isnan(cleaned.positions.values)).tolist() == [*rows]
+    assert f"dropped {len(rows)} false" in cleaned.warnings[0]
+
+
+def test_an_ideal_joint_may_wait_at_zero_for_its_first_target():
+    waiting = replace(log(0 * TIME, pulse(201, 500, 1)), targets=Series(TIME[200:], np.ones((300, 1))))
+    assert clean(waiting).warnings == ()
+
+
 def pulse(first, end, size):
     return np.where((np.arange(500) >= first) & (np.arange(500) < end), size, 0.0)
 
@@ -105,6 +119,21 @@ def test_true_motion_is_left_alone(name):
     assert cleaned.warnings == ()
     assert_array_equal(cleaned.targets.values[:, 0], targets)
     assert_array_equal(cleaned.positions.values[:, 0], positions)
+
+
+SLOW_MOTIONS = {
+    "knocked onto a stop at zero": (0 * TIME + 0.5, 0.5 - pulse(50, 53, 0.5)),
+    "two samples late": (1.5 - pulse(50, 53, 1.5), 1.5 - pulse(52, 55, 1.5)),
+    "sagging": (2 - pulse(50, 53, 2), 1.3 - pulse(51, 54, 1.3)),
+    "sent past a stop at zero": (1.5 - pulse(50, 53, 2.5), 1.5 - pulse(51, 54, 1.5)),
+    "hangs until it has torque": (0 * TIME + 1.5, pulse(50, 500, 1.5)),
+    "swing": (np.sin(50 * TIME), np.sin(50 * TIME - 1)),
+}
+
+
+@pytest.mark.parametrize("name", SLOW_MOTIONS)
+def test_true_motion_at_5_hz_is_left_alone(name):
+    assert clean(log(*SLOW_MOTIONS[name], 10 * TIME)).warnings == ()
 
 
 @pytest.mark.shared
@@ -209,6 +238,44 @@ def test_a_bad_timestamp_costs_one_sample():
     cleaned = clean(log(wave(), wave(), time))
     assert_array_equal(cleaned.positions.time, np.delete(TIME, [50, 100, 200]))
     assert_array_equal(cleaned.positions.values[:, 0], np.delete(wave(), [50, 100, 199]))
+
+
+@pytest.mark.parametrize(("start", "rows"), [(5e4, [0]), (1.7e9, [0, 1, 2, 3, 4])])
+def test_stamps_of_zero_before_the_clock_was_set_are_dropped(start, rows):
+    time = start + TIME
+    time[rows] = 0
+    cleaned = clean(log(wave(), wave(), time))
+    for series in (cleaned.targets, cleaned.positions):
+        assert_array_equal(series.time, np.delete(time, rows))
+    assert f"dropped {len(rows)} positions at time 0" in cleaned.warnings[1]
+
+
+def test_a_target_sent_long_before_the_others_is_kept():
+    early = replace(log(wave(), wave()), targets=Series(np.append(-600, TIME[1:]), wave()[:, None]))
+    assert len(clean(early).targets) == 500
+
+
+@pytest.mark.parametrize("field", ["velocities", "voltage", "twist"])
+def test_what_another_series_loses_is_reported(field):
+    time, values = TIME + 0.001, np.ones((500, 1))
+    time[100], values[7] = 0.5, np.inf
+    for times, count in ((TIME, 1), (time, 2)):
+        warnings = clean(log(wave(), wave(), **{field: Series(times, values)})).warnings
+        assert len(warnings) == count and "dropped 1 infinite" in warnings[0]
+
+
+def test_a_slow_log_is_read_once_its_unit_is_stated(tmp_path):
+    formats.save(log(wave(), wave(), 100 * TIME), tmp_path / "a.csv")
+    slow = formats.load(tmp_path / "a.csv", options=ReadOptions(time_unit="s"))
+    assert_allclose(slow.positions.time, 100 * TIME)
+    assert "samples are 2 s apart" in slow.warnings[-1]
+
+
+def test_a_gap_leaves_the_figures_as_they_are():
+    kept = np.delete(TIME, range(150, 255))  # One period of the wave.
+    figures = compare(log(wave(), wave()), clean(log(wave(kept), wave(kept - 0.03), kept))).joints["a"]
+    assert (figures.delay_ms, figures.phase_deg) == pytest.approx((30, np.degrees(0.09)), rel=0.01)
+    assert figures.mae_rad == pytest.approx(0.4 * 0.09 * 2 / np.pi, rel=0.03)
 
 
 def test_torque_off_is_reported_and_stays_in_the_figures():

@@ -7,6 +7,7 @@ import pytest
 from typer.testing import CliRunner
 
 from replay_compare import formats
+from replay_compare.inspection import inspect
 from servotwin.cli import _app
 from servotwin_core.errors import InputError
 from servotwin_core.log import Log, Series
@@ -59,6 +60,52 @@ def test_inspect_finds_what_was_put_in(run):
     assert any("dropped 1 false" in warning for warning in report["warnings"])
 
 
+TIME = np.arange(1000) / 50
+SINE = np.sin(np.pi * TIME)[:, None]
+LATE = np.sin(np.pi * (TIME - 0.04))[:, None]
+
+
+def test_lost_targets_are_shown_and_left_out_of_the_error():
+    kept = (TIME < 4) | (TIME >= 8)
+    lossy = Log(
+        source="", joints=("a",), targets=Series(TIME[kept], SINE[kept]), positions=Series(TIME, LATE)
+    )
+    report = inspect(lossy).to_json()
+    assert report["target_gaps"]["longest"] == (pytest.approx((3.98, 8)),)
+    assert report["joints"]["a"]["mae_rad"] == pytest.approx(0.08, rel=0.01)  # 2 / pi of 0.04 pi.
+
+
+def test_targets_sent_in_bursts_hold_between_them():
+    steps, burst = (TIME // 2 % 2)[:, None], TIME % 2 < 0.1
+    late = Series(TIME, np.vstack([steps[:2], steps[:-2]]))
+    report = inspect(Log(source="", joints=("a",), targets=Series(TIME[burst], steps[burst]), positions=late))
+    assert report.target_gaps.count == 0
+    assert report.joints["a"].following.mae_rad == pytest.approx(9 * 2 / 1000)
+
+
+def test_a_fall_and_the_return_from_it_are_left_out():
+    fallen = np.where((((TIME >= 4) & (TIME < 7.8)) | (TIME >= 17.5))[:, None], -3, LATE)
+    switch = Series(np.array([0, 4, 7.5, 17.5]), np.array([[1.0], [0], [1], [0]]))
+    log = Log(
+        source="",
+        joints=("a",),
+        targets=Series(TIME, SINE),
+        positions=Series(TIME, fallen),
+        torque_enabled=switch,
+    )
+    following = inspect(log).joints["a"].following
+    assert (following.lag_ms, following.gain, following.mae_rad) == pytest.approx((40, 1, 0.08), rel=0.01)
+
+
+def test_names_cannot_drive_the_terminal(tmp_path):
+    name, path = "[red]:smile:\x1b[2j", tmp_path / "[bold]\x1b[1m.csv"
+    series = Series(TIME[:50], np.where(TIME[:50, None] == 0.5, 99, 1.0))
+    formats.save(Log(source="", joints=(name,), targets=Series(TIME[:50], SINE[:50]), positions=series), path)
+    for words in (("inspect", path), ("convert", path, tmp_path / "\x1b[1m")):
+        text = servotwin(*words).output
+        assert "\x1b" not in text and r"[red]:smile:\x1b[2j" in text
+
+
 def test_inspect_counts_the_messages_of_a_bag(run):
     assert inspected(run)["messages"] == 3 * 950 + 2 + 1
     text = servotwin("inspect", run).stdout
@@ -97,13 +144,22 @@ def test_a_log_without_targets_is_inspected_and_converted_but_not_compared(tmp_p
         servotwin("compare", out, out)
 
 
-def test_inspect_and_compare_load_no_simulator_or_plotting(run):
-    script = (
-        "import sys; from servotwin.cli import _app\n"
-        "assert 'scipy' not in sys.modules\n"
-        "_app(['inspect', sys.argv[1]], standalone_mode=False)\n"
-        "_app(['compare', sys.argv[1], sys.argv[1]], standalone_mode=False)\n"
-        "heavy = {'mujoco', 'numba', 'plotly', 'pyarrow', 'scipy.signal', 'scipy.stats'} & {*sys.modules}\n"
-        "assert not heavy, heavy"
+def test_help_inspect_convert_and_compare_load_only_what_they_need(run, tmp_path):
+    script = """
+import sys
+from servotwin.cli import _app
+log, out = sys.argv[1:]
+heavy = {*"mujoco numba onnxruntime rclpy plotly jinja2 pyarrow scipy.signal scipy.stats".split()}
+for words, unneeded in (
+    (["--help"], {"numpy", "scipy", "pydantic", "rosbags"}),
+    (["convert", log, out], {"scipy"}),
+    (["inspect", log], set()),
+    (["compare", log, out], set()),
+):
+    _app(words, standalone_mode=False)
+    assert not (loaded := (heavy | unneeded) & {*sys.modules}), (words, loaded)
+"""
+    done = subprocess.run(
+        [sys.executable, "-c", script, run, tmp_path / "a.csv"], capture_output=True, text=True
     )
-    subprocess.run([sys.executable, "-c", script, run], check=True, capture_output=True)
+    assert done.returncode == 0, done.stderr

@@ -7,7 +7,7 @@ import numpy as np
 
 from replay_compare.metrics.following import Following, following
 from replay_compare.metrics.resampling import Track
-from replay_compare.metrics.stretches import gaps, sampled, seconds, torque_off
+from replay_compare.metrics.stretches import gaps, sampled, seconds, target_gaps, torque_off
 from servotwin_core.log import Log, Series
 from servotwin_core.units import Floats
 
@@ -62,6 +62,7 @@ class Inspection:
     targets: Sampling
     positions: Sampling
     gaps: Stretches
+    target_gaps: Stretches
     sensors: dict[str, Sampling]
     joints: dict[str, JointSummary]
 
@@ -84,6 +85,7 @@ class Inspection:
             "targets": asdict(self.targets),
             "positions": asdict(self.positions),
             "gaps": asdict(self.gaps),
+            "target_gaps": asdict(self.target_gaps),
             "sensors": {name: asdict(sampling) for name, sampling in self.sensors.items()},
             "joints": {name: _joint_json(joint) for name, joint in self.joints.items()},
             **({"topics": topics, "messages": self.messages} if topics else {}),
@@ -102,6 +104,7 @@ def inspect(log: Log) -> Inspection:
         targets=Sampling.of(targets),
         positions=Sampling.of(positions),
         gaps=Stretches.of(gaps(positions)),
+        target_gaps=Stretches.of(target_gaps(targets)),
         sensors={name: Sampling.of(sampled(series)) for name, series in sensors.items() if series},
         joints={
             joint: JointSummary(

@@ -38,6 +38,7 @@ def print_warnings(warnings: Iterable[str], console: Console) -> None:
 def _facts(result: Inspection) -> list[tuple[str, str]]:
     log = result.log
     limp = ((name, _stretches(each.torque_off)) for name, each in result.joints.items())
+    gaps = (("positions", _stretches(result.gaps)), ("targets", _stretches(result.target_gaps)))
     return [
         ("log", log.source),
         ("format", f"{log.format}; {log.units}"),
@@ -52,14 +53,14 @@ def _facts(result: Inspection) -> list[tuple[str, str]]:
             "sensors",
             "; ".join(f"{name}, {_sampling(each)}" for name, each in result.sensors.items()) or "none",
         ),
-        ("gaps", _stretches(result.gaps) or "none"),
+        ("gaps", "; ".join(f"{which}: {when}" for when, which in _grouped(gaps)) or "none"),
         ("torque off", "; ".join(f"{joints}: {when}" for when, joints in _grouped(limp)) or "none logged"),
         *(("fault", fault) for fault in log.faults),
     ]
 
 
 def _grouped(texts: Iterable[tuple[str, str | None]]) -> list[tuple[str, str]]:
-    """Each text once, with the joints that it is about."""
+    """Each text once, with the names that it is about."""
     joints: dict[str, list[str]] = {}
     for joint, text in texts:
         if text:

@@ -7,7 +7,12 @@ from typing import TYPE_CHECKING, Any
 from servotwin_core.errors import InputError
 
 if TYPE_CHECKING:
-    from replay_compare.comparison import Comparison
+    from replay_compare.comparison import Comparison, JointFigures
+
+_UNLIKE = ("do not match", "the opposite way", "at the edge")
+"""In the note of a joint that moved in both logs, so differently that no delay could be found."""
+_NOISE_RAD = 0.014
+"""Nine ticks. With a smaller MAE, such a joint is only being shaken by the others."""
 
 
 @dataclass(frozen=True)
@@ -45,20 +50,34 @@ class Thresholds:
         return {name.removeprefix("max_"): limit for name, limit in vars(self).items() if limit is not None}
 
     def check(self, comparison: "Comparison") -> Verdict:
-        """A joint that moved in only one log fails, and so does a limit that no joint can be held to."""
+        """A joint whose logs disagree too much for a figure fails, as does a limit that checks no joint."""
         failures, unchecked = [], []
         for figure, limit in self.limits.items():
-            values = {joint: getattr(figures, figure) for joint, figures in comparison.joints.items()}
-            for joint, value in values.items():
-                if value is None:
-                    figures = comparison.joints[joint]
-                    text = f"{joint} has no {figure}: {figures.note}"
-                    (failures if figures.mismatched else unchecked).append(text)
-                elif abs(value) > limit:
+            for joint, figures in comparison.joints.items():
+                value = getattr(figures, figure)
+                if unlike := _unlike(comparison, joint, figure):
+                    failures += unlike
+                elif value is None:
+                    unchecked.append(f"{joint} has no {figure}: {figures.note}")
+                if value is not None and abs(value) > limit:
                     failures.append(f"{joint} has {figure} {value:.4g}, past {_flag(figure)} {limit:g}")
-            if all(value is None for value in values.values()):
+            if all(getattr(figures, figure) is None for figures in comparison.joints.values()):
                 failures.append(f"no joint has a {figure}, so {_flag(figure)} could not be checked")
         return Verdict(self.limits, tuple(failures), tuple(unchecked))
+
+
+def _unlike(comparison: "Comparison", joint: str, figure: str) -> list[str]:
+    """A failure for each log that lacks `figure` through disagreement. A mean would pass over such a log."""
+    return [
+        f"{joint} has no {figure}{f' in {log.real_source}' if comparison.logs else ''}: {figures.note}"
+        for log in comparison.logs or (comparison,)
+        if (figures := log.joints.get(joint)) and getattr(figures, figure) is None and _disagree(figures)
+    ]
+
+
+def _disagree(figures: "JointFigures") -> bool:
+    unlike = any(words in (figures.note or "") for words in _UNLIKE)
+    return figures.mismatched or (unlike and (figures.mae_rad or 0) > _NOISE_RAD)
 
 
 def _flag(figure: str) -> str:

@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 
 from replay_compare.formats._angles import as_continuous, continuous, past_a_turn, repaired, require_radians
-from replay_compare.formats._timestamps import in_order
+from replay_compare.formats._timestamps import finite, in_order
 from replay_compare.metrics.stretches import gaps, sampled, seconds
 from servotwin_core.errors import InputError
 from servotwin_core.log import Log, Series
@@ -41,8 +41,13 @@ def clean(
 def _ordered(log: Log, need_targets: bool) -> Log:
     """`log` with the joints' series in order of time, and on one clock."""
     warnings = list(log.warnings)
-    targets = in_order(log.targets, "targets", log.source, warnings)
-    positions = in_order(log.positions, "positions", log.source, warnings)
+
+    def tidy(series: Series, what: str) -> Series:
+        shared = _same_times(series, log.positions)
+        told = shared and what not in ("targets", "positions")  # Its faults of time are those just reported.
+        return in_order(finite(series, what, warnings), what, log.source, [] if told else warnings, shared)
+
+    targets, positions = tidy(log.targets, "targets"), tidy(log.positions, "positions")
     for what, series in (("targets", targets), ("positions", positions)):
         absent = np.isnan(series.values).all(axis=0)
         if absent.all() and (need_targets or what == "positions"):
@@ -57,9 +62,8 @@ def _ordered(log: Log, need_targets: bool) -> Log:
             f"{log.source}: the targets ({_span(targets)}) and positions ({_span(positions)}) "
             "do not overlap; they must be on one clock"
         )
-    # These two share the timestamps of the others, whose faults have just been reported.
-    velocities = in_order(log.velocities, "velocities", log.source, []) if log.velocities else None
-    torque = in_order(log.torque_enabled, "torque switches", log.source, []) if log.torque_enabled else None
+    velocities = tidy(log.velocities, "velocities") if log.velocities else None
+    torque = tidy(log.torque_enabled, "torque switches") if log.torque_enabled else None
     if torque and not ((torque.values == 0) | (torque.values == 1) | np.isnan(torque.values)).all():
         raise InputError(f"{log.source}: torque_enabled must be 1 or 0")
     return replace(
@@ -95,7 +99,7 @@ def _tidy_sensor(series: Series | None, what: str, positions: Series, warnings: 
         return None
     found: list[str] = []
     try:
-        tidy = in_order(series, what, f"left out the {what}", found)
+        tidy = in_order(finite(series, what, warnings), what, f"left out the {what}", found)
     except InputError as error:
         warnings.append(str(error))
         return None
@@ -104,9 +108,13 @@ def _tidy_sensor(series: Series | None, what: str, positions: Series, warnings: 
     if _apart(tidy, positions):
         warnings.append(f"left out the {what} ({_span(tidy)}), which are not on the clock of the positions")
         return None
-    if not np.array_equal(tidy.time, positions.time):  # Otherwise the same faults were just reported.
+    if not _same_times(tidy, positions):  # Otherwise the same faults were just reported.
         warnings += found
     return tidy
+
+
+def _same_times(series: Series, positions: Series) -> bool:
+    return np.array_equal(series.time, positions.time, equal_nan=True)
 
 
 def _apart(series: Series, positions: Series) -> bool:

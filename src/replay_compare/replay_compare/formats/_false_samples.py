@@ -14,6 +14,8 @@ _LEAST_SAMPLES = 20
 """A shorter log has no path to tell a false sample from."""
 _TOP_SPEED = 20.0
 """rad/s. An XL330 reaches 13 by itself, and 15 under a falling pendulum."""
+_EASY_SPEED = 5.0
+"""rad/s, about all that an STS3215 has. A slow log may show this much between two samples at rest."""
 _KNOCK_RAD = 0.1
 """What play and a knock may add to one sample, at any rate."""
 _STANDS_OUT = 4.0
@@ -32,11 +34,12 @@ def false_samples(readings: Track, targets: Track) -> NDArray[np.intp]:
         return np.empty(0, np.intp)
     fresh = _fresh(readings.values)
     readings = Track(readings.time[fresh], np.clip(readings.values[fresh], -_HUGE, _HUGE))
-    false = [*_leaps(readings, targets), *_zeros(readings, targets)]
-    starts = np.flatnonzero(np.append(fresh, True))
-    return np.array(
-        [row for each in sorted({*false}) for row in range(starts[each], starts[each + 1])], np.intp
-    )
+    false = _zeros(readings, targets)  # First, or a true reading among many zeros would be the leap.
+    rest = np.flatnonzero(~false)
+    if len(rest) >= _LEAST_SAMPLES:
+        others = Track(readings.time[rest], readings.values[rest]) if false.any() else readings
+        false[rest[_leaps(others, targets)]] = True
+    return np.flatnonzero(false[np.cumsum(fresh) - 1]) if false.any() else rest[:0]
 
 
 def _fresh(values: Floats) -> Bools:
@@ -49,26 +52,52 @@ def _fresh(values: Floats) -> Bools:
     return np.asarray((np.arange(len(values)) - np.repeat(starts, lengths)) % repeats == 0)
 
 
-def _zeros(readings: Track, targets: Track) -> list[int]:
+def _zeros(readings: Track, targets: Track) -> Bools:
     """Most drivers give exactly 0 for a failed read, so a smaller jump there and back is enough."""
-    values, count = readings.values, len(readings)
+    values, false = readings.values, np.zeros(len(readings), bool)
     runs = np.flatnonzero(np.diff(values == 0, prepend=False, append=False)).reshape(-1, 2)
-    runs = runs[runs[:, 1] - runs[:, 0] <= _MOST_IN_A_ROW]
-    # The two samples on each side. At an end of the log, the other side stands in.
-    before, after = runs[:, :1] - np.arange(1, 3), runs[:, 1:] + np.arange(2)
-    before, after = np.where(before[:, 1:] < 0, after, before), np.where(after[:, 1:] >= count, before, after)
-    (left, far_left), (right, far_right) = values[before].T, values[after].T
+    if not len(runs) or len(others := np.flatnonzero(values)) < 4:
+        return false
+    # The two other samples on each side. At an end of the log, the other side stands in.
+    place = np.searchsorted(others, runs[:, :1])
+    before, after = place - np.arange(1, 3), place + np.arange(2)
+    before, after = (
+        np.where(before[:, 1:] < 0, after, before),
+        np.where(after[:, 1:] >= len(others), before, after),
+    )
+    (left, far_left), (right, far_right) = values[others[before]].T, values[others[after]].T
     motion = np.maximum(np.abs(left - far_left), np.abs(right - far_right))
-    stands_out = np.minimum(np.abs(left), np.abs(right)) > _KNOCK_RAD + _STANDS_OUT * motion
-    false: list[int] = []
-    for first, end in runs[stands_out & (left * right > 0)].tolist():
-        steps = [step for step in (first - 1, end - 1) if 0 <= step < count - 1]
-        beside_a_gap = any(
-            np.diff(readings.time[step : step + 2]) > GAP_PERIODS * readings.period for step in steps
-        )
-        if not beside_a_gap and not all(_asked_for(readings, targets, step) for step in steps):
-            false += range(first, end)
+    jump = np.minimum(np.abs(left), np.abs(right))
+    stands_out = jump > max(_KNOCK_RAD, _EASY_SPEED * readings.period) + _STANDS_OUT * motion
+    long = runs[:, 1] - runs[:, 0] > _MOST_IN_A_ROW
+    for run in np.flatnonzero(stands_out & (long | (left * right > 0))):
+        first, end = runs[run]
+        steps = np.diff(readings.time[max(first - 1, 0) : end + 1])[[0, -1]]
+        if steps.max() > GAP_PERIODS * readings.period or _sent_to_zero(readings, targets, first, end):
+            continue
+        false[first:end] = not long[run] or _outage(readings, targets, first, end, jump[run])
     return false
+
+
+def _outage(readings: Track, targets: Track, first: int, end: int, jump: float) -> bool:
+    """A joint may rest at zero, so a long run needs an impossible jump, and targets that are elsewhere."""
+    if not len(targets) or jump <= _TOP_SPEED * readings.period:
+        return False
+    start, stop = readings.time[[first, min(end, len(readings) - 1)]]
+    if max(start, stop - _ANSWER_S) < targets.time[0] <= stop:
+        return False  # An ideal joint waited there for its first target.
+    return bool(np.median(np.abs(targets.held(readings.time[first:end]))) > jump / 2)
+
+
+def _sent_to_zero(readings: Track, targets: Track, first: int, end: int) -> bool:
+    """Whether the target leapt to zero, or past it to a stop there, and away again."""
+    for step, outside in ((first - 1, first - 1), (end - 1, end)):
+        if 0 <= outside < len(readings):
+            shares = _recent(readings, targets, step) / readings.values[outside]
+            way = 1 if outside == end else -1
+            if not (np.any(shares < 1 / 4) and np.any(way * np.diff(shares) > 1 / 3)):
+                return False
+    return True
 
 
 def _leaps(readings: Track, targets: Track) -> list[int]:
@@ -105,9 +134,16 @@ def _jumps(readings: Track) -> Bools:
 
 def _asked_for(readings: Track, targets: Track, step: int) -> bool:
     """Whether the target has just made the same jump, which an ideal joint follows at once."""
-    time, jump = readings.time[step + 1], readings.values[step + 1] - readings.values[step]
-    first, end = np.searchsorted(targets.time, (time - _ANSWER_S, time), "right")
-    return bool(np.any(np.abs(np.diff(targets.values[max(first - 1, 0) : end]) - jump) < abs(jump) / 4))
+    jump = readings.values[step + 1] - readings.values[step]
+    return bool(np.any(np.abs(np.diff(_recent(readings, targets, step)) - jump) < abs(jump) / 4))
+
+
+def _recent(readings: Track, targets: Track, step: int) -> Floats:
+    """The targets that a step of the readings may be the answer to."""
+    time = readings.time[step + 1]
+    since = time - max(_ANSWER_S, GAP_PERIODS * readings.period)
+    first, end = np.searchsorted(targets.time, (since, time), "right")
+    return targets.values[max(first - 1, 0) : end]
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from replay_compare.formats import (
 from replay_compare.formats._angles import as_continuous, continuous, rewrapped
 from replay_compare.formats._cleaning import Radians, clean
 from replay_compare.formats._destination import naming_os_errors, staged
-from replay_compare.formats._timestamps import require_seconds
+from replay_compare.formats._timestamps import in_seconds
 from replay_compare.read_options import ReadOptions
 from servotwin_core.errors import InputError
 from servotwin_core.log import Log
@@ -145,17 +145,18 @@ def _finish(
     any_angles: bool = False,
     need_targets: bool = True,
 ) -> Log:
-    unheeded = sorted(options.given() - set(_FORMATS[name].OPTIONS))
+    heeded = options.given() & set(_FORMATS[name].OPTIONS)
+    unheeded = sorted(options.given() - heeded)
     ignored = [f"ignored --{option.replace('_', '-')}, which is not for {name} logs" for option in unheeded]
     raw = replace(raw, format=name, warnings=(*raw.warnings, *ignored))
     named = raw if robot is None else renamed(raw, robot)
     radians: Radians = "usual" if _FORMATS[name] is _bag else "assumed"
-    if options.angle_unit and "angle_unit" not in unheeded:
+    if "angle_unit" in heeded:
         radians = "stated"
     try:
         log = clean(named, any_angles, need_targets=need_targets, radians=radians)
         if _FORMATS[name] is not _bag:  # Whose stamps cannot be in another unit.
-            require_seconds(log)
+            log = in_seconds(log, stated=bool({"time_unit", "rate_hz"} & heeded))
     except InputError as error:  # Which may ask for the very flag that was ignored.
         raise InputError(
             "; ".join([str(error), *(each for each in ignored if each not in str(error))])

@@ -1,6 +1,7 @@
 """Times that are missing, repeated, out of order or not in seconds."""
 
 from bisect import bisect_right
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,7 +9,7 @@ from numpy.typing import NDArray
 from replay_compare.formats._series import held
 from servotwin_core.errors import InputError
 from servotwin_core.log import Log, Series
-from servotwin_core.units import Floats
+from servotwin_core.units import Bools, Floats
 
 _STEP_RANGE_S = (2e-5, 0.9)
 """Believable sample periods. Milliseconds at 1 kHz would give 1, a spreadsheet's days 1e-5 at 1 Hz."""
@@ -18,35 +19,47 @@ _ALWAYS_DROPPABLE = 2
 """Samples that even the shortest log may lose."""
 _STRAY_S = 86_400
 """A sample this far from all the others has a false time, such as 0 among dates."""
+_LONE_S = 60
+"""So have one or two this far from a regular series, such as 0 among times since boot."""
 
 
-def require_seconds(log: Log) -> None:
-    """Refuse a clean log whose sample period shows that its times are in some other unit."""
+def in_seconds(log: Log, stated: bool) -> Log:
+    """Refuse a clean log whose sample period suggests another unit, or only warn if its unit was `stated`."""
     steps = np.diff(log.positions.time)
     shortest, longest = _STEP_RANGE_S
-    if len(steps) and not shortest <= (step := float(np.median(steps))) <= longest:
-        likely = "milliseconds, microseconds or a row count" if step > longest else "days or hours"
-        raise InputError(
-            f"{log.source}: samples are {step:g} apart, so time is not in seconds ({likely}?); "
-            f"they must be {shortest:g} to {longest:g} s apart. Give their unit with --time-unit, "
-            "or with --rate-hz the rate of rows that have no time"
-        )
+    if not len(steps) or shortest <= (step := float(np.median(steps))) <= longest:
+        return log
+    if stated:
+        doubt = f"{log.source}: samples are {step:g} s apart; is --time-unit or --rate-hz right?"
+        return replace(log, warnings=(*log.warnings, doubt))
+    likely = "milliseconds, microseconds or a row count" if step > longest else "days or hours"
+    raise InputError(
+        f"{log.source}: samples are {step:g} apart, so time is not in seconds ({likely}?); "
+        f"they must be {shortest:g} to {longest:g} s apart. Give their unit with --time-unit, "
+        "or with --rate-hz the rate of rows that have no time"
+    )
 
 
-def in_order(series: Series, what: str, source: str, warnings: list[str]) -> Series:
-    """`series` with finite times that rise strictly, and no infinite value. Adds to `warnings`."""
+def finite(series: Series, what: str, warnings: list[str]) -> Series:
+    """`series` with NaN for each infinite value. Adds to `warnings`."""
+    if not (infinite := np.isinf(series.values)).any():
+        return series
+    warnings.append(f"dropped {np.count_nonzero(infinite)} infinite {what}")
+    return Series(series.time, np.where(infinite, np.nan, series.values))
+
+
+def in_order(series: Series, what: str, source: str, warnings: list[str], regular: bool = False) -> Series:
+    """`series` with finite times that rise strictly. Adds to `warnings`.
+
+    A `regular` series is sampled on a beat, and not only when its values change.
+    """
     time, values = series.time, series.values
     if not (timed := np.isfinite(time)).all():
         warnings.append(f"dropped {np.count_nonzero(~timed)} {what} that have no time")
         time, values = time[timed], values[timed]
-    if len(time) > 10 * _ALWAYS_DROPPABLE:
-        stray = np.abs(time - np.median(time)) > _STRAY_S + 10 * np.ptp(np.quantile(time, (0.25, 0.75)))
-        if 0 < stray.sum() <= _ALWAYS_DROPPABLE:
-            warnings.append(f"dropped {stray.sum()} {what} at time {time[stray][0]:g}, days from the others")
-            time, values = time[~stray], values[~stray]
-    if (infinite := np.isinf(values)).any():
-        warnings.append(f"dropped {np.count_nonzero(infinite)} infinite {what}")
-        values = np.where(infinite, np.nan, values)
+    if (stray := _stray(time, regular)).any():
+        warnings.append(f"dropped {stray.sum()} {what} at time {time[stray][0]:g}, far from the others")
+        time, values = time[~stray], values[~stray]
     allowed = max(_ALWAYS_DROPPABLE, _MAX_BAD_TIME_SHARE * len(time))
 
     if (time[1:] < time[:-1]).any() and (time[1:] <= time[:-1]).all():
@@ -74,6 +87,18 @@ def in_order(series: Series, what: str, source: str, warnings: list[str]) -> Ser
             warnings.append(f"dropped {lost} {what} that a later one with the same time replaces")
         return tidy
     return Series(np.ascontiguousarray(time), np.ascontiguousarray(values[kept] if backward.size else values))
+
+
+def _stray(time: Floats, regular: bool) -> Bools:
+    """The few samples that are far outside the time of the rest."""
+    if len(time) > 10 * _ALWAYS_DROPPABLE:
+        low, middle, high = np.quantile(time, (0.25, 0.5, 0.75))
+        beyond = np.abs(time - middle) - 10 * (high - low)
+        if regular and np.count_nonzero(beyond > _LONE_S) <= _ALWAYS_DROPPABLE:
+            return np.asarray(beyond > _LONE_S)
+        if np.mean(beyond > _STRAY_S) <= _MAX_BAD_TIME_SHARE:
+            return np.asarray(beyond > _STRAY_S)
+    return np.zeros(len(time), bool)
 
 
 def _most_in_order(time: Floats) -> NDArray[np.intp]:

@@ -7,7 +7,7 @@ import numpy as np
 from replay_compare.metrics.alignment import Alignment
 from replay_compare.metrics.figures import measure
 from replay_compare.metrics.resampling import Track
-from replay_compare.metrics.stretches import torque_off
+from replay_compare.metrics.stretches import driven, target_gaps, within
 from replay_compare.metrics.targets import Targets
 from servotwin_core.log import Log
 
@@ -36,11 +36,11 @@ def following(log: Log, joint: str) -> Following:
     targets, readings = Targets.from_log(log, joint), Track.of(log.positions, log.joints.index(joint))
     if not (targets and readings):
         return Following(note="no positions" if targets else "no targets")
-    limp = np.searchsorted(torque_off(log, joint).ravel(), readings.time, "right") % 2 == 1
-    driven = ~limp & (readings.time >= targets.time[0])
-    if np.count_nonzero(driven) < 2:
+    known = ~within(target_gaps(Track.of(log.targets, log.joints.index(joint))), readings.time)
+    usable = known & driven(log, joint, readings.time) & (readings.time >= targets.time[0])
+    if np.count_nonzero(usable) < 2:
         return Following(note="no positions while it had torque and a target")
-    readings = Track(readings.time[driven], readings.values[driven])
+    readings = Track(readings.time[usable], readings.values[usable])
     figures = measure(targets, readings, Alignment("same_clock"))
     return Following(
         lag_ms=figures.delay_ms,

@@ -4,7 +4,10 @@ import numpy as np
 
 from replay_compare.metrics.resampling import GAP_PERIODS, Track
 from servotwin_core.log import Log, Series
-from servotwin_core.units import Floats
+from servotwin_core.units import Bools, Floats
+
+_RECOVERY_S = 0.5
+"""Once torque is back, a joint takes about this long to return from where it fell."""
 
 
 def sampled(series: Series) -> Track:
@@ -19,6 +22,12 @@ def gaps(track: Track) -> Floats:
     return np.column_stack([track.time[before], track.time[before + 1]])
 
 
+def target_gaps(targets: Track) -> Floats:
+    """The gaps in a stream of targets. Targets that are silent for half of the time were sent on change."""
+    found = gaps(targets)
+    return found if len(found) and seconds(found) < np.ptp(targets.time) / 2 else found[:0]
+
+
 def torque_off(log: Log, joint: str) -> Floats:
     """A row of start and end, in seconds, for each stretch of the positions in which `joint` was limp."""
     if not log.torque_enabled:
@@ -27,6 +36,17 @@ def torque_off(log: Log, joint: str) -> Floats:
     flips = np.flatnonzero(np.diff(switch.values == 0, prepend=False, append=False))
     stretches = np.clip(np.append(switch.time, np.inf)[flips], *log.positions.time[[0, -1]]).reshape(-1, 2)
     return np.asarray(stretches[stretches[:, 1] > stretches[:, 0]])
+
+
+def driven(log: Log, joint: str, time: Floats) -> Bools:
+    """The times at which `joint` had torque, and had had it for long enough to be back on its path."""
+    return ~within(torque_off(log, joint) + np.array([0, _RECOVERY_S]), time)
+
+
+def within(stretches: Floats, time: Floats) -> Bools:
+    """Which times fall in a stretch. The stretches are in order, and may overlap."""
+    begun, ended = (np.searchsorted(edges, time, "right") for edges in stretches.T)
+    return np.asarray(begun > ended)
 
 
 def seconds(stretches: Floats) -> float:

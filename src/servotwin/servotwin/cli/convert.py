@@ -40,4 +40,5 @@ def convert(
     counts = (
         f"{len(loaded.joints)} joint(s), {len(loaded.targets)} targets, {len(loaded.positions)} positions"
     )
-    Console().print(plain(f"wrote {path}: {counts}"), soft_wrap=True)
+    kind = "a bag's folder" if path.is_dir() else "plain CSV"
+    Console().print(plain(f"wrote {path}, {kind}: {counts}"), soft_wrap=True)
