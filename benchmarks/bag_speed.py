@@ -36,6 +36,8 @@ MAX_RATIO = 1.5
 MAX_PEAK_GB = 2.0
 MAX_GROWTH = 13
 """For ten times the length."""
+WARM_UP_MINUTES = 0.1
+"""Run first and not timed, so that libraries imported on first use are not counted."""
 JOINTS = 20
 RATE_HZ = 200
 START_S = 1_700_000_000
@@ -97,19 +99,24 @@ def peer(bags: list[Path]) -> float:
     return time.process_time() - start
 
 
-def alone(job: Callable[[list[Path]], Any], bags: list[Path]) -> Any:
+def pair(folder: Path, minutes: float) -> list[Path]:
+    for name, lag in LAGS_S.items():
+        write(folder / name, minutes, lag)
+    return [folder / name for name in LAGS_S]
+
+
+def alone(job: Callable[[list[Path]], Any], warm_up: list[Path], bags: list[Path]) -> Any:
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        pool.submit(job, warm_up).result()
         return pool.submit(job, bags).result()
 
 
 def measure(minutes: float) -> tuple[float, float, float]:
     """Our seconds, those of rosbags, and our peak GB."""
     with TemporaryDirectory(prefix="servotwin-") as folder:
-        bags = [Path(folder, name) for name in LAGS_S]
-        for bag in bags:
-            write(bag, minutes, LAGS_S[bag.name])
-        load, comparing, peak, delay = alone(ours, bags)
-        theirs = alone(peer, bags)
+        warm_up, bags = pair(Path(folder, "warm_up"), WARM_UP_MINUTES), pair(Path(folder), minutes)
+        load, comparing, peak, delay = alone(ours, warm_up, bags)
+        theirs = alone(peer, warm_up, bags)
     print(f"{minutes:7g} {load:7.2f} {comparing:10.2f} {theirs:10.2f} {peak:8.2f} {delay:9.2f}", flush=True)
     return load + comparing, theirs, peak
 

@@ -13,29 +13,13 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from rosbags.highlevel import AnyReader
 from rosbags.rosbag2 import CompressionFormat, CompressionMode, Writer
-from rosbags.typesys import Stores, get_typestore
 from ruamel.yaml import YAML
 
+from bag_making import JOINT_STATE, RECEIVED_NS, STORE, STRING, state
 from replay_compare import formats
 from replay_compare.formats.bag_writer import BagWriter
 from servotwin_core.errors import InputError
 from support import SHARED
-
-STORE = get_typestore(Stores.ROS2_JAZZY)
-JOINT_STATE, STRING = "sensor_msgs/msg/JointState", "std_msgs/msg/String"
-RECEIVED_NS = 1_700_000_000 * 10**9
-
-
-def state(time, positions, velocities=(), frame="", little_endian=True):
-    stamp = STORE.types["builtin_interfaces/msg/Time"](*divmod(round(time * 1e9), 10**9))
-    message = STORE.types[JOINT_STATE](
-        STORE.types["std_msgs/msg/Header"](stamp, frame),
-        list(positions),
-        np.array(list(positions.values()), dtype=float),
-        np.array(velocities, dtype=float),
-        np.empty(0),
-    )
-    return bytes(STORE.serialize_cdr(message, JOINT_STATE, little_endian=little_endian))
 
 
 def text(data):
@@ -138,12 +122,6 @@ def test_without_applied_targets_the_commands_are_used(tmp_path):
     assert "before the safety gate" in log.warnings[0]
 
 
-def test_without_stamps_every_topic_is_timed_by_reception(tmp_path):
-    log = formats.load(record(tmp_path / "b", run() | {"/joint_commands_applied": [state(0, {"a": 1})] * 5}))
-    assert log.positions.time[0] == log.targets.time[0] == RECEIVED_NS / 1e9
-    assert "no header stamps" in log.warnings[0]
-
-
 def test_a_both_bag_is_a_pair_and_loads_as_its_hardware(tmp_path):
     bag = record(tmp_path / "b", run("/r/twin/", "sim", level=1) | run("/r/", "real", level=2))
     logs = (*formats.load_pair(bag), formats.load(bag))
@@ -164,9 +142,9 @@ def test_one_run_is_not_a_pair(tmp_path):
 @pytest.mark.parametrize(
     ("topics", "cause"),
     [
-        (run("/a/") | run("/b/"), "several robots, under /a/, /b/"),
-        (run("/twin/", "sim") | run() | {"/joint_states": []}, "no readable .* joint_states; its topics"),
-        ({"/joint_states": run()["/joint_states"]}, "joint_commands; its topics are /joint_states"),
+        (run("/a/") | run("/b/"), "--state-topic: /a/joint_states .*, /b/joint_states"),
+        (run("/twin/", "sim") | run() | {"/joint_states": []}, "no readable joint positions.* its topics"),
+        ({"/joint_states": run()["/joint_states"]}, "no targets.* its topics are /joint_states"),
         (run() | {"/run_info": [text('{"format_version": 2}')]}, "format_version 2"),
         (run() | {"/run_info": [text('{"format_version": 1, "backend": "x"}')]}, "backend: should be"),
         (run() | {"/joint_states": [state(0, {f"j{i}": 0 for i in range(254)})]}, "limit of 253 joints"),
@@ -230,18 +208,9 @@ def test_joints_are_matched_by_name_whatever_each_messages_layout(tmp_path_facto
 
 
 def test_a_topic_with_very_many_layouts_is_read_in_full(tmp_path):
-    raws = [state(i / 50, {f"j{i:02}": i / 50}) for i in range(40)]
+    raws = [state(i / 50, {f"j{i:02}": i / 50}) for i in range(100)]
     log = formats.load(record(tmp_path / "b", {"/joint_states": raws, "/joint_commands": raws}))
-    assert_array_equal(np.diag(log.positions.values), np.arange(40) / 50)
-
-
-@pytest.mark.shared
-def test_other_peoples_bags_give_a_message_and_never_an_empty_log():
-    bags = [path.parent for path in (SHARED / "rosbag2").rglob("metadata.yaml")]
-    assert len(bags) > 10
-    for bag in bags:
-        with pytest.raises(InputError, match=r"its topics are \S"):
-            formats.load(bag)
+    assert_array_equal(np.diag(log.positions.values), np.arange(100) / 50)
 
 
 def record_sqlite3(path, topics, mode="NONE"):

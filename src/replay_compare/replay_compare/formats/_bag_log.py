@@ -44,7 +44,11 @@ class BagLog:
         positions = self._series(states, "position", joints, self._clock.state_times)
         positions = self._in_radians(positions)
         if not commands:
-            self._warnings.append(choice.no_targets(states))
+            self._warnings.append(choice.no_targets())
+        if not self._options.state_topic and (others := choice.passed_over(states)):
+            self._warnings.append(
+                f"the positions are {states.name}, not {' or '.join(others)}; --state-topic chooses"
+            )
         targets = self._targets(commands, positions, joints) if commands else None
         sensed = self._sensed()
         log = Log(

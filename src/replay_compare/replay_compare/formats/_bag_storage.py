@@ -1,5 +1,6 @@
 """The messages of a bag's files, in the order written, as far as they can be read."""
 
+import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,7 +10,7 @@ from tempfile import NamedTemporaryFile
 from zstandard import ZstdDecompressor, ZstdError, frame_content_size
 
 from replay_compare.formats import _mcap, _sqlite
-from replay_compare.formats._bag_topic import Message, OverLimitError, Topics
+from replay_compare.formats._bag_topic import Allowance, Message, OverLimitError, Topics
 from replay_compare.formats._lfs import refuse_pointer
 from servotwin_core.errors import InputError
 
@@ -21,9 +22,8 @@ _ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 _DAMAGE = (ZstdError, *_mcap.DAMAGE, *_sqlite.DAMAGE)
 _MAX_MESSAGE_BYTES = 64 * 2**20
 _MAX_METADATA_BYTES = 16 * 2**20
-_MAX_EXPANSION = 1000
-_ALWAYS_UNPACKED_BYTES = 64 * 2**20
-"""Up to this size, a compressed file may expand by any factor."""
+_PIECE = re.compile(rb"_(\d+)\.(?=mcap|db3)")
+"""The number of one file of a split bag."""
 
 
 def recognises(path: Path) -> bool:
@@ -40,19 +40,20 @@ class BagStorage:
         self._files = _files_in(path) if path.is_dir() else [path]
         if not self._files:
             raise InputError(f"{path}: this bag has no .mcap or .db3 file")
-        self._metadata = path / METADATA if path.is_dir() else None
-        self._unpacker = ZstdDecompressor()
+        self._path, self._unpacker = path, ZstdDecompressor()
         self.topics = Topics()
         """Those met so far."""
         self.warnings: list[str] = []
+        self._metadata = _metadata_in(path)
+        self._leave_out_strangers()
+        self._allowance = Allowance(sum(each.stat().st_size for each in self._files))
 
     def __iter__(self) -> Iterator[Message]:
         for path in self._files:
             refuse_pointer(path)
             try:
-                with _unpacked(path) as plain:
-                    read = _sqlite.messages if _starts_with(plain, _sqlite.MAGIC) else _mcap.messages
-                    for message in read(plain, self.topics):
+                with _unpacked(path, self._allowance) as plain:
+                    for message in self._messages(plain):
                         message[0].count += 1
                         yield message
             except InputError:
@@ -62,8 +63,8 @@ class BagStorage:
                 self.warnings.append(
                     f"{path.name} is cut short or damaged{cause}, and was read as far as it goes"
                 )
-        if self._metadata:
-            self._check_against(self._metadata)
+        if self._path.is_dir():
+            self._check_against_metadata()
 
     def plain(self, raw: bytes) -> bytes:
         """A message without its own compression, if it has any. Empty if it is damaged or over the limit."""
@@ -71,24 +72,58 @@ class BagStorage:
             return raw if len(raw) <= _MAX_MESSAGE_BYTES else b""
         try:
             fits = frame_content_size(raw) <= _MAX_MESSAGE_BYTES
-            return self._unpacker.decompress(raw, _MAX_MESSAGE_BYTES) if fits else b""
+            plain = self._unpacker.decompress(raw, _MAX_MESSAGE_BYTES) if fits else b""
+            self._allowance.take(len(plain))
         except ZstdError:
             return b""
+        except OverLimitError as error:
+            raise InputError(f"{self._path}: {error}") from error
+        return plain
 
-    def _check_against(self, metadata: Path) -> None:
-        if metadata.is_file():
-            with metadata.open("rb") as file:
-                pieces = set(re.findall(rb"_(\d+)\.(?:mcap|db3)", file.read(_MAX_METADATA_BYTES)))
-            if len(pieces) > len(self._files):
-                self.warnings.append(f"{METADATA} lists {len(pieces)} files, and {len(self._files)} are here")
-        elif not self.warnings:
+    def _messages(self, path: Path) -> Iterator[Message]:
+        if _starts_with(path, _sqlite.MAGIC):
+            return _sqlite.messages(path, self.topics)
+        return _mcap.messages(path, self.topics, self._allowance)
+
+    def _leave_out_strangers(self) -> None:
+        """A copy, or another recording, that was put in the bag's directory."""
+        text = _PIECE.sub(b"_.", self._metadata or b"")
+        own = [each for each in self._files if _PIECE.sub(b"_.", os.fsencode(_plain_name(each))) in text]
+        if own and (others := [each.name for each in self._files if each not in own]):
+            self._files = own
+            self.warnings.append(f"left out {', '.join(others)}, which {METADATA} does not list")
+
+    def _check_against_metadata(self) -> None:
+        pieces = len(set(_PIECE.findall(self._metadata or b"")))
+        # The largest count is the total. The others are of one topic or file.
+        stated = max(
+            map(int, re.findall(rb"message_count\W{1,9}(\d{1,18})", self._metadata or b"")), default=0
+        )
+        found = sum(topic.count for topic in self.topics.values())
+        if pieces > len(self._files):
+            self.warnings.append(f"{METADATA} lists {pieces} files, and {len(self._files)} are here")
+        elif stated > found:
+            self.warnings.append(f"{METADATA} counts {stated} messages, and {found} are here")
+        elif self._metadata is None and not self.warnings:
             self.warnings.append(f"there is no {METADATA}, so the recording may have been cut short")
+
+
+def _metadata_in(folder: Path) -> bytes | None:
+    """It is searched, never parsed: its form differs between versions, and a bag is whole without it."""
+    if not (folder / METADATA).is_file():
+        return None
+    with (folder / METADATA).open("rb") as file:
+        return file.read(_MAX_METADATA_BYTES)
+
+
+def _plain_name(path: Path) -> str:
+    return path.name.removesuffix(".zstd")
 
 
 def _files_in(folder: Path) -> list[Path]:
     """`ros2 bag play` leaves an unpacked copy beside a compressed file. Only one of the two is taken."""
     found = {
-        each.name.removesuffix(".zstd"): each
+        _plain_name(each): each
         for end in reversed(_ENDINGS)
         for each in folder.glob(f"*{end}")
         if each.is_file() and not each.name.startswith("._")  # What macOS leaves beside a copied file.
@@ -103,21 +138,19 @@ def _starts_with(path: Path, magic: bytes) -> bool:
 
 
 @contextmanager
-def _unpacked(path: Path) -> Iterator[Path]:
+def _unpacked(path: Path, allowance: Allowance) -> Iterator[Path]:
     """What comes before any damage is read, and then the damage is raised."""
     if not _starts_with(path, _ZSTD_MAGIC):
         yield path
         return
-    limit, damage = max(_ALWAYS_UNPACKED_BYTES, _MAX_EXPANSION * path.stat().st_size), None
+    damage = None
     with path.open("rb") as packed, NamedTemporaryFile(prefix="servotwin-") as plain:
         try:
             for piece in ZstdDecompressor().read_to_iter(packed):
-                if plain.tell() + len(piece) > limit:
-                    raise InputError(
-                        f"{path}: unpacks to over the limit of {_MAX_EXPANSION} times its size; "
-                        "if that is right, unpack it first with `zstd -d`"
-                    )
+                allowance.take(len(piece))
                 plain.write(piece)
+        except OverLimitError as error:
+            raise InputError(f"{path}: {error}; if that is right, unpack it first with `zstd -d`") from error
         except ZstdError as error:
             damage = error
         plain.flush()

@@ -4,10 +4,26 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 _MAX_LISTED = 200
+_MAX_EXPANSION = 1000
+_ALWAYS_UNPACKED_BYTES = 64 * 2**20
+"""Up to this size, a bag may expand by any factor."""
 
 
 class OverLimitError(ValueError):
     """Its text names the limit."""
+
+
+class Allowance:
+    """What is left for a bag to unpack to, in its files, chunks and messages together."""
+
+    def __init__(self, stored_bytes: int) -> None:
+        self._left = max(_ALWAYS_UNPACKED_BYTES, _MAX_EXPANSION * stored_bytes)
+
+    def take(self, size: int) -> int:
+        if size > self._left:
+            raise OverLimitError(f"it unpacks to over the limit of {_MAX_EXPANSION} times its size")
+        self._left -= size
+        return size
 
 
 @dataclass(eq=False)

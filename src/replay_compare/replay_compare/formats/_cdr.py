@@ -31,6 +31,7 @@ _ENCAPSULATION = 4
 """Bytes that give the byte order. Alignment is counted from their end."""
 _MAX_DEFINITION_CHARACTERS = 100_000
 _MAX_NAME_BYTES = 1000
+_MAX_NESTING = 32
 _MAX_FIELDS = 1_000_000
 """In one message. A trajectory has eight for each point."""
 _NUMPY_NAME = {"byte": "uint8", "char": "uint8", "octet": "uint8"}
@@ -62,7 +63,7 @@ class Layout:
         try:
             self._order = BYTE_ORDER[raw[:2]]
             self._walk("", (Nodetype.NAME, kind))
-        except (KeyError, TypeError, RecursionError) as error:
+        except (KeyError, TypeError) as error:
             raise ValueError("not plain CDR of a known type") from error
 
     def shared_by(self, messages: Bytes) -> Bools:
@@ -91,6 +92,8 @@ class Layout:
             raise OverLimitError(f"a message has more than the limit of {_MAX_FIELDS} fields")
         node, detail = description
         if node == Nodetype.NAME:
+            if field.count(".") >= _MAX_NESTING:
+                raise OverLimitError(f"its type is nested over the limit of {_MAX_NESTING} deep")
             for name, inner in self._types[detail][1]:
                 self._walk(f"{field}.{name}" if field else name, inner)
         elif node != Nodetype.BASE:

@@ -12,7 +12,7 @@ from lz4.frame import LZ4FrameDecompressor
 from mcap.opcode import Opcode
 from zstandard import ZstdDecompressor
 
-from replay_compare.formats._bag_topic import Message, OverLimitError, Topic, Topics
+from replay_compare.formats._bag_topic import Allowance, Message, OverLimitError, Topic, Topics
 
 MAGIC = b"\x89MCAP0\r\n"
 DAMAGE = (struct.error, ValueError, RuntimeError)  # lz4 raises the last.
@@ -26,12 +26,12 @@ _CHUNK = struct.Struct("<16xQI")
 """Size and checksum once unpacked."""
 
 
-def messages(path: Path, topics: Topics) -> Iterator[Message]:
+def messages(path: Path, topics: Topics, allowance: Allowance) -> Iterator[Message]:
     """Raises one of `DAMAGE` where the file stops making sense."""
     schemas: dict[int, tuple[str, str]] = {}
     channels: dict[int, Topic] = {}
     message, unpack, head = int(Opcode.MESSAGE), _MESSAGE.unpack_from, _MESSAGE.size
-    for opcode, body in _records(path):
+    for opcode, body in _records(path, allowance):
         if opcode == message:
             channel, time_ns = unpack(body)
             if channel not in channels:
@@ -46,7 +46,7 @@ def messages(path: Path, topics: Topics) -> Iterator[Message]:
             channels[channel] = topics.declare(_text(body, 4)[0], *schemas.get(number, ("", "")))
 
 
-def _records(path: Path) -> Iterator[tuple[int, bytes]]:
+def _records(path: Path, allowance: Allowance) -> Iterator[tuple[int, bytes]]:
     """The opcode and body of each record, those inside chunks included."""
     size, checksum = path.stat().st_size, zlib.crc32(MAGIC)
     with path.open("rb") as file:
@@ -55,8 +55,11 @@ def _records(path: Path) -> Iterator[tuple[int, bytes]]:
         while True:
             opcode, length = _RECORD.unpack(head := file.read(_RECORD.size))
             body = file.read(_within_limit(min(length, size - file.tell())))
+            if file.peek(1)[:1] == b"\0":
+                # No record starts like this. A power cut leaves zeros, which would read as angles.
+                body = body.rstrip(b"\0")
             if opcode == Opcode.CHUNK:
-                yield from _inside(_unpacked(body, whole=len(body) == length))
+                yield from _inside(_unpacked(body, len(body) == length, allowance))
             if not opcode or len(body) < length:
                 raise ValueError("cut short")
             if opcode == Opcode.FOOTER:
@@ -78,16 +81,16 @@ def _inside(records: bytes) -> Iterator[tuple[int, bytes]]:
         yield opcode, records[start:end]
 
 
-def _unpacked(chunk: bytes, whole: bool) -> bytes:
+def _unpacked(chunk: bytes, whole: bool, allowance: Allowance) -> bytes:
     size, checksum = _CHUNK.unpack_from(chunk)
     compression, at = _text(chunk, _CHUNK.size)
     (length,) = struct.unpack_from("<Q", chunk, at)
     records = chunk[at + 8 : at + 8 + length]
     whole = whole or len(records) == length  # Then it is the record's own length that is damaged.
     if compression == "zstd":
-        records = ZstdDecompressor().stream_reader(records).read(_within_limit(size))
+        records = ZstdDecompressor().stream_reader(records).read(allowance.take(_within_limit(size)))
     elif compression == "lz4":
-        records = LZ4FrameDecompressor().decompress(records, _within_limit(size))
+        records = LZ4FrameDecompressor().decompress(records, allowance.take(_within_limit(size)))
     elif compression:
         raise ValueError("unknown compression")
     if whole and (len(records) != size or (checksum and checksum != zlib.crc32(records))):

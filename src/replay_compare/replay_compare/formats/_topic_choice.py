@@ -64,10 +64,15 @@ class TopicChoice:
         found = [each for each in self._candidates if _may_drive(each, states)]
         return self._only(found, "targets", "--target-topic") if found else None
 
-    def no_targets(self, states: JointTopic) -> str:
-        others = [each for each in self._topics.values() if each.type in TYPES and each.name != states.name]
-        hint = f"one of {listed(others)}" if others else "their topic, once it is recorded,"
-        return f"found no topic of joint targets; name {hint} with --target-topic"
+    def no_targets(self) -> str:
+        topics = listed(self._topics.values())
+        return f"found no topic of joint targets, which --target-topic can name; its topics are {topics}"
+
+    def passed_over(self, states: JointTopic) -> list[str]:
+        """The other topics that are named like measurements."""
+        plain = [each for each in self._candidates if each.topic.type == JOINT_STATE]
+        others = [each.name for each in plain if each is not states and _named_like_states(each)]
+        return others if states in plain else []
 
     def _own_targets(self, states: JointTopic) -> JointTopic | None:
         found = (self._joints.get(split(states.name)[0] + name) for name in (APPLIED, COMMANDS))
