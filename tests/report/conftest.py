@@ -11,6 +11,7 @@ from servotwin_core.log import Log, Series
 FLAGS = (
     *("--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
     *("--disable-background-networking", "--disable-component-update", "--window-size=1200,1600"),
+    *("--disable-domain-reliability", "--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND"),
 )
 
 
@@ -18,7 +19,8 @@ FLAGS = (
 def browser():
     chromium, driver = shutil.which("chromium"), shutil.which("chromedriver")
     if not (chromium and driver):
-        pytest.skip("chromium and chromedriver are not on PATH")
+        give_up = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
+        give_up("chromium and chromedriver are not on PATH")
     from selenium import webdriver
 
     options = webdriver.ChromeOptions()
@@ -26,7 +28,12 @@ def browser():
     for flag in FLAGS + ("--no-sandbox",) * (os.geteuid() == 0):
         options.add_argument(flag)
     options.set_capability("goog:loggingPrefs", {"browser": "ALL", "performance": "ALL"})
-    with webdriver.Chrome(options, webdriver.ChromeService(driver)) as opened:
+    with pytest.MonkeyPatch.context() as patch:
+        # Given the driver's path, Selenium Manager never runs. If it did, it would report and fetch nothing.
+        patch.setenv("SE_AVOID_STATS", "true")
+        patch.setenv("SE_OFFLINE", "true")
+        opened = webdriver.Chrome(options, webdriver.ChromeService(driver))
+    with opened:
         yield opened
 
 

@@ -1,6 +1,7 @@
 """The page in Chromium."""
 
 import json
+import shlex
 from dataclasses import replace
 
 import numpy as np
@@ -21,11 +22,12 @@ DRAWN = "return document.querySelectorAll('figure:has(.scatterlayer .trace)').le
 
 @pytest.fixture
 def page(browser, tmp_path):
-    """Opens a result's report. Afterwards it must have logged nothing, and asked for nothing."""
+    """Opens r.html, or a result's report. Afterwards it must have logged nothing, and asked for nothing."""
     path = tmp_path / "r.html"
 
-    def page(result):
-        servotwin.save_report(result, path)
+    def page(result=None):
+        if result:
+            servotwin.save_report(result, path)
         browser.get_log("performance")
         browser.get(path.as_uri())
         return browser
@@ -71,6 +73,21 @@ def test_dragging_zooms_the_positions_and_the_errors_together(page, pair):
         assert shown_range == pytest.approx([6, 9], abs=0.3)
 
 
+def test_on_a_phone_nothing_sticks_out_and_the_small_plots_take_two_rows(page, pair, browser):
+    rows = (
+        "return new Set([...arguments[0].querySelectorAll('.nsewdrag')].map((e) => e.y.baseVal.value)).size"
+    )
+    figure = shown(page(servotwin.compare(*pair(("hip",)))), browser.find_element("css selector", ".beside"))
+    assert browser.execute_script(rows, figure) == 1
+    phone = {"width": 390, "height": 1600, "deviceScaleFactor": 1, "mobile": False}
+    browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", phone)
+    try:
+        wait(browser, f"{rows} === 2", figure)
+        wait(browser, "return document.documentElement.scrollWidth <= 390")
+    finally:
+        browser.execute_cdp_cmd("Emulation.clearDeviceMetricsOverride", {})
+
+
 def test_hostile_names_stay_text(page, pair):
     sim, real = pair((*HOSTILE, "right\u202eleft\x1b"))
     runs = [servotwin.compare(sim, replace(real, source=name, warnings=HOSTILE)) for name in HOSTILE]
@@ -84,6 +101,17 @@ def test_hostile_names_stay_text(page, pair):
     assert browser.execute_script("return window.hit") is None
     assert not browser.find_elements("css selector", "img, extra, a[href]:not([href^='#'])")
     assert len(browser.find_elements("css selector", "script:not([type])")) == 2
+
+
+def test_hostile_file_names_stay_text_in_the_title_and_the_command(page, pair, browser, command):
+    line = ["compare", "<img src=x onerror=window.hit=1>.csv", "<!--it's $(a) `b`;.csv", "--html", "r.html"]
+    for log, name in zip(pair(("hip",)), line[1:3], strict=True):
+        servotwin.save(log, name)
+    assert command(*line)[0] == 0
+    page()
+    assert shlex.split(browser.find_element("id", "command").text) == ["servotwin", *line]
+    assert browser.title.endswith(line[2])
+    assert not browser.find_elements("tag name", "img")
 
 
 def test_an_hour_of_20_joints_is_under_15_mb_and_shows_its_spikes_and_its_gap(page, pair, tmp_path):
@@ -106,7 +134,8 @@ def test_an_hour_of_20_joints_is_under_15_mb_and_shows_its_spikes_and_its_gap(pa
     figure = shown(browser, browser.find_element("tag name", "figure"))
     script = """const trace = arguments[0].data.find((each) => each.name === 'real');
         const times = (wanted) => Array.from(trace.x).filter((_, index) => wanted(trace.y[index]));
-        return [times((y) => y === 3), times((y) => y === -2), times(isNaN), arguments[0].layout.yaxis.range]"""
+        const range = arguments[0].layout.yaxis.range;
+        return [times((y) => y === 3), times((y) => y === -2), times(isNaN), range]"""
     high, low, gap, (bottom, top) = browser.execute_script(script, figure)
     assert [*high, *low, *gap] == pytest.approx([654_321 / 200, 123_457 / 200, 400_004.5 / 200], abs=1e-3)
     assert bottom < -2 < 3 < top

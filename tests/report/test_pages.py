@@ -14,6 +14,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import running
 import servotwin
 from replay_compare.comparison import mean
 from replay_compare.output import Output
@@ -91,6 +92,38 @@ def test_steps_are_measured_for_sim_and_for_real(pair, tmp_path):
     assert "sim 220 0.0 300 1 of 1 real 439 0.0 599 1 of 1" in words(tmp_path / "r.html")
 
 
+def test_the_share_of_delay_leaves_out_the_logs_in_which_a_joint_was_not_timed(tmp_path):
+    timed = servotwin.JointFigures(mae_rad=0.04, delay_ms=20, mae_after_delay_rad=0.03)
+    runs = [
+        servotwin.Comparison(joints={"hip": figures}, sim_source="a", real_source="b")
+        for figures in (timed, servotwin.JointFigures(mae_rad=0.002, note="did not move"))
+    ]
+    servotwin.save_report(mean(runs), tmp_path / "r.html")
+    assert "Delay accounts for 25 %" in words(tmp_path / "r.html")
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        ([], "needs --backend both or --replay"),
+        (["--replay", "absent.csv", "--no-record"], "made from the run's bag"),
+        (["--replay", "absent.csv", "--bag", "r.html"], "both --bag and --html"),
+    ],
+)
+def test_a_run_that_could_give_no_page_does_not_start(command, flags, cause):
+    status, message = command("run", *ROBOT, *(flags or ["--motion", "sine"]), "--html", "r.html")
+    assert status == 2
+    assert cause in message
+
+
+@pytest.mark.ros
+def test_a_run_that_compares_has_the_page_of_its_bag(bench, tmp_path):
+    running.servotwin("run", *ROBOT, "--replay", "bench.csv", "--html", "r.html", cwd=tmp_path)
+    delay = re.search(r"runs (\d+) ms behind", words(tmp_path / "r.html"))
+    assert int(delay[1]) == pytest.approx(40, abs=5)
+    assert set(charts(tmp_path / "r.html")[0][0]) == {"target", "sim", "real"}
+
+
 def test_a_failed_check_still_writes_the_page_and_says_so(command, logs):
     assert command("compare", *logs, "--max-delay-ms", 30, "--html", "r.html")[0] == 1
     assert re.search(r"The check failed.* knee has delay_ms .*worst first", words())
@@ -113,6 +146,7 @@ def test_emulated_data_is_labelled_above_the_verdict(pair, tmp_path):
         (["--html", "mine.html/r.html"], "is not a folder"),
         (["--html", "a", "--json", "./a"], "both --json and --html"),
         (["--html", "a", "--out", "a"], "both --out and --html"),
+        (["--html", "a", "--out", "a/b.csv"], "both the file of --html and a folder of --out"),
     ],
 )
 def test_a_bad_destination_is_refused_before_any_log_is_read(command, flags, cause):

@@ -6,7 +6,7 @@ import shlex
 import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from itertools import combinations
+from itertools import permutations
 from pathlib import Path
 from typing import Any
 
@@ -26,16 +26,20 @@ class Output:
     json_file: Path | None = None
     html_file: Path | None = None
     out: Path | None = None
-    """The command's `--out`, which neither file may be."""
+    """What else the command writes, which neither file may be."""
+    out_flag: str = "--out"
 
     def __post_init__(self) -> None:
         if self.html_file == _STDOUT:
             raise InputError("--html needs a file's name; for standard output, use --json -")
-        flags = {"--out": self.out, "--json": self.json_file, "--html": self.html_file}
+        flags = {self.out_flag: self.out, "--json": self.json_file, "--html": self.html_file}
         files = {flag: path for flag, path in flags.items() if path and path != _STDOUT}
-        for one, other in combinations(files, 2):
-            if os.path.realpath(files[one]) == os.path.realpath(files[other]):
+        places = {flag: Path(os.path.realpath(path)) for flag, path in files.items()}
+        for one, other in permutations(files, 2):
+            if places[one] == places[other]:
                 raise InputError(f"{files[one]}: given to both {one} and {other}")
+            if one != self.out_flag and places[one] in places[other].parents:
+                raise InputError(f"{files[one]}: cannot be both the file of {one} and a folder of {other}")
         for flag, start in (("--json", _JSON_START), ("--html", _HTML_START)):
             if flag in files:
                 _check_replaceable(files[flag], start)

@@ -21,7 +21,7 @@ _HEADS = (
     "mean error\nmrad",
     "delay\nms",
     "\N{PLUS-MINUS SIGN}\nms",
-    "error after delay\nmrad",
+    "after delay\nmrad",
     "bias\nmrad",
     "phase\ndeg",
     "gain",
@@ -29,6 +29,8 @@ _HEADS = (
 )
 _NOTE = (
     "Positive delay and phase: real is late. \N{PLUS-MINUS SIGN} is a 95 % interval. "
+    "After delay: the error that is left with the delay taken out. Bias is real minus sim. "
+    "Phase and gain are at the motion's main frequency. "
     f"17.5 mrad is one degree, and {mrad(TICK_RAD)} mrad one encoder tick."
 )
 
@@ -39,9 +41,9 @@ def gap_page(result: Mapping[str, Any], comparison: Comparison) -> Page:
     sections = [Section("Joints, worst first", [_table(joints, order)])]
     if comparison.logs[1:]:
         sections.append(Section("Logs, worst first", [_logs_table(comparison)]))
-    details = _details(joints)
+    details = _details(joints) + _share_of_delay(comparison)
     if comparison.logs[1:]:
-        details.append(f"Each figure is the mean over {len(comparison.logs)} logs.")
+        details.append(f"Each figure is the mean over those of the {len(comparison.logs)} logs that give it.")
     if comparison.faults:
         details.append(f"The run had a lasting fault: {some(comparison.faults)}.")
     if injected := result.get("injected"):
@@ -95,13 +97,17 @@ def _details(joints: Mapping[str, JointFigures]) -> list[str]:
     if delays[1:]:
         spread = f"from {min(delays):z.0f} to {max(delays):z.0f} ms"
         details.append(f"Delays range {spread}; the figure above is the median of {len(delays)} joints.")
-    timed = [
-        (each.mae_rad, left) for each in joints.values() if (left := each.mae_after_delay_rad) is not None
-    ]
-    if timed and (whole := fmean(error or 0 for error, _ in timed)) > TICK_RAD:
-        share = max(1 - fmean(left for _, left in timed) / whole, 0)
-        details.append(f"Delay accounts for {100 * share:.0f} % of the error of the joints that were timed.")
     return details
+
+
+def _share_of_delay(comparison: Comparison) -> list[str]:
+    """Log by log, since a joint's two means may be over different logs."""
+    figures = (each for run in comparison.logs or (comparison,) for each in run.joints.values())
+    timed = [(each.mae_rad or 0, left) for each in figures if (left := each.mae_after_delay_rad) is not None]
+    if not timed or (whole := fmean(error for error, _ in timed)) <= TICK_RAD:
+        return []
+    share = max(1 - fmean(left for _, left in timed) / whole, 0)
+    return [f"Delay accounts for {100 * share:.0f} % of the error of the joints that were timed."]
 
 
 def _cells(figures: JointFigures, largest: float) -> list[Cell | str]:

@@ -10,7 +10,13 @@ from servotwin_core.log import Log
 _MOST_PLOTS = 400
 """Joints times logs. Past that, each joint has plots of its worst logs only."""
 _HINT = (
-    "Drag across a plot to zoom, and double-click to zoom out. Click a name in a legend to hide its curve."
+    "Drag across a plot to zoom (on a touch screen, tap its magnifier first), and double-click to zoom out. "
+    "Click a name in a legend to hide its curve."
+)
+_KEY = (
+    "The small plots show real against sim at each frequency of the motion: gain is 1 and phase 0 where they "
+    "agree, and both can be trusted where coherence is near 1. The last is the phase portrait: velocity "
+    "against position."
 )
 
 
@@ -39,7 +45,7 @@ def gap_sections(
     pairs = list(zip(runs, _runs(before) or [None] * len(runs), strict=True))
     shown = min(len(pairs), max(_MOST_PLOTS // len(order), 1))
     points = points_each(shown * len(order)) * (2 if before else 3) // 3
-    sections: list[Block] = [_HINT]
+    sections: list[Block] = [_HINT, _KEY]
     for index, joint in enumerate(order):
         own = [pair for pair in pairs if joint in pair[0].joints]
         own.sort(key=lambda pair: -(pair[0].joints[joint].mae_rad or 0))

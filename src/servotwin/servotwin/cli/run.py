@@ -7,6 +7,9 @@ from typer import Option
 from servotwin.cli import flags
 from servotwin_core.errors import InputError
 
+_OWN = ("external", "html_file")
+"""The flags that no node needs."""
+
 
 def run(
     robot: flags.RobotName,
@@ -45,6 +48,7 @@ def run(
     ] = None,
     record: Annotated[bool, Option(help="Whether to record a bag.")] = True,
     json_file: flags.Json = None,
+    html_file: flags.Html = None,
     model: flags.Model = None,
     base: flags.Base = None,
     params: flags.Params = None,
@@ -82,7 +86,7 @@ def run(
     ] = "loopback",
 ) -> None:
     """Run a policy or a test motion in the simulator or on the servo bus, and record it."""
-    given = {name: value for name, value in locals().items() if value is not None and name != "external"}
+    given = {name: value for name, value in locals().items() if value is not None and name not in _OWN}
     drivers = sum(map(bool, (policy, motion, external, replay, controller)))
     if drivers > 1 or (drivers == 0 and role != "laptop"):
         raise InputError("give exactly one of --policy, --motion, --external, --replay and --controller")
@@ -91,4 +95,9 @@ def run(
     from servotwin.stack.options import RunOptions
     from servotwin_core.schema import validate
 
-    raise typer.Exit(supervisor.run(validate(RunOptions, given, "run")).status)
+    options = validate(RunOptions, given, "run")
+    if html_file:
+        from servotwin.cli._run_page import run_with_page
+
+        raise typer.Exit(run_with_page(options, html_file))
+    raise typer.Exit(supervisor.run(options).status)
