@@ -83,3 +83,10 @@ def test_the_exit_status_tells_a_failed_check_from_bad_input(tmp_path, monkeypat
         assert not out and "--max-delay-ms" in err
     else:
         assert json.loads(out)["check"]["passed"] == (not status)
+
+
+def test_a_name_in_an_error_cannot_drive_the_terminal(monkeypatch, capsys):
+    monkeypatch.setattr("sys.argv", ["servotwin", "inspect", "absent\x1b[2J.csv"])
+    with pytest.raises(SystemExit, match="2"):
+        main()
+    assert r"absent\x1b[2J.csv" in capsys.readouterr().err

@@ -278,15 +278,17 @@ def test_a_gap_leaves_the_figures_as_they_are():
     assert figures.mae_rad == pytest.approx(0.4 * 0.09 * 2 / np.pi, rel=0.03)
 
 
-def test_torque_off_is_reported_and_stays_in_the_figures():
-    powered = log(wave(), wave(TIME - 0.03))
-    limp = clean(replace(powered, torque_enabled=Series(TIME, 1 - pulse(100, 200, 1)[:, None])))
-    assert compare(limp, limp).warnings == (
-        "run: torque was off in a for 2 s, in 1 stretch(es), the first at 2.000 s",
-    )
-    sim = log(wave(), wave())
-    assert compare(sim, limp).joints == compare(sim, powered).joints
-    assert "for longer in one log" in compare(sim, limp).warnings[1]
+@pytest.mark.parametrize("limp_sim", [False, True])
+def test_torque_off_is_reported_and_left_out_of_the_figures(limp_sim):
+    def limp(lag):
+        off = pulse(100, 180, 1)
+        return log(wave(), wave(TIME - lag) * (1 - off), torque_enabled=Series(TIME, 1 - off[:, None]))
+
+    result = compare(limp(0) if limp_sim else log(wave(), wave()), limp(0.03))
+    assert result.warnings == ("run: torque was off in a for 1.6 s, in 1 stretch(es), the first at 2.000 s",)
+    figures = result.joints["a"]
+    assert (figures.delay_ms, figures.phase_deg) == pytest.approx((30, np.degrees(0.09)), rel=0.01)
+    assert figures.mae_rad == pytest.approx(0.4 * 0.09 * 2 / np.pi, rel=0.03)
 
 
 def test_a_unit_flag_applied_to_both_logs_is_named():

@@ -11,15 +11,13 @@ import numpy as np
 from replay_compare.metrics.alignment import Alignment, Method, align
 from replay_compare.metrics.figures import JointFigures, measure
 from replay_compare.metrics.resampling import Track
-from replay_compare.metrics.stretches import seconds, torque_off
+from replay_compare.metrics.stretches import driven, seconds, torque_off
 from servotwin_core.errors import InputError
 from servotwin_core.log import Log, Origin
 
 __all__ = ["Comparison", "JointFigures", "compare", "mean", "mean_figures"]
 
 _FORMAT_VERSION = 1
-_LIMP_S = 0.1
-"""Two logs' times without torque may differ by this much, for want of a common beat."""
 _NUMBERS = [each.name for each in fields(JointFigures) if each.name not in ("response", "note")]
 
 
@@ -79,6 +77,7 @@ def compare(sim: Log, real: Log, *, same_clock: bool = False) -> Comparison:
                 *_about(sim, joints),
                 *_about(real, joints),
                 *_limp(real, joints),
+                *([] if same_clock else _limp(sim, joints)),
                 *_differences(sim, real, joints),
                 *alignment.warnings,
             ]
@@ -137,7 +136,11 @@ def _common_joints(sim: Log, real: Log) -> list[str]:
 
 
 def _positions(log: Log, joint: str) -> Track:
-    return Track.of(log.positions, log.joints.index(joint))
+    """While the joint had torque, if it ever had. On a pendulum bench, the fall is a part of the test."""
+    track = Track.of(log.positions, log.joints.index(joint))
+    if log.pendulum or not log.torque_enabled or not (kept := driven(log, joint, track.time)).any():
+        return track
+    return Track(track.time[kept], track.values[kept])
 
 
 def _about(log: Log, compared: Sequence[str]) -> list[str]:
@@ -171,12 +174,6 @@ def _differences(sim: Log, real: Log, joints: Sequence[str]) -> list[str]:
             f"the targets of {', '.join(scaled)} are about 57.3 times as large in {larger.source} as in "
             f"{smaller.source}, as degrees are to radians; --angle-unit describes both logs unless "
             "--flags-for sim or --flags-for real says which"
-        )
-    limp = [[seconds(torque_off(log, joint)) for log in (sim, real)] for joint in joints]
-    if unlike := [joint for joint, (a, b) in zip(joints, limp, strict=True) if abs(a - b) > _LIMP_S]:
-        warnings.append(
-            f"torque was off in {', '.join(unlike)} for longer in one log than in the other, and the figures "
-            "include that time; `servotwin replay` switches it off in the simulator too"
         )
     return warnings
 

@@ -64,5 +64,9 @@ def main() -> None:
     try:
         _app(prog_name="servotwin")
     except ServotwinError as error:
-        print(f"servotwin: {error}", file=sys.stderr)
+        # A message quotes names from files, which must not drive the terminal.
+        text = "".join(
+            each if each.isprintable() or each == "\n" else repr(each)[1:-1] for each in str(error)
+        )
+        print(f"servotwin: {text}", file=sys.stderr)
         sys.exit(error.exit_status)
