@@ -66,6 +66,7 @@ def test_angles_are_those_the_driver_gives_after_importing_the_calibration(tmp_p
         assert log.targets.values == pytest.approx(expected[::-1], abs=1e-4)
         assert log.units.startswith("degrees" if degrees else "-100 to 100")
         assert warned(log, "read as") == (degrees and not unit)
+        assert len(log.warnings) == 1 + (degrees and not unit)
 
 
 def test_a_dynamixel_is_not_reversed_twice(tmp_path):
@@ -99,6 +100,28 @@ def test_a_unit_that_is_unknown_or_contradicted_names_the_flags(tmp_path):
         load(tmp_path, calibration=calibration)
 
 
+def test_shares_that_are_called_degrees_get_a_warning(tmp_path):
+    recorded(tmp_path, False)
+    assert warned(load(tmp_path, angle_unit="deg"), "--calibration file in place of --angle-unit")
+
+
+def test_the_leaders_calibration_beside_degrees_shows_in_the_gripper(tmp_path):
+    calibration = recorded(tmp_path, True)
+    write_calibration(calibration, dict.fromkeys(SO101.names, (0, 4095, 0)) | {"gripper": (2040, 3271, 0)})
+    assert warned(load(tmp_path, calibration=calibration), "gripper do not fit its calibrated travel of 1231")
+
+
+@pytest.mark.parametrize(("robot_type", "limited"), [("so_follower", True), ("koch_follower", False)])
+def test_degrees_past_a_feetechs_range_are_kept_and_reported(tmp_path, robot_type, limited):
+    write_episodes(
+        tmp_path, [(TIME[:3], [[89], [95], [-100]], [[0]] * 3)], ["hip.pos"], robot_type=robot_type
+    )
+    calibration = write_calibration(tmp_path / "arm.json", {"hip": (1025, 3070, 0)})
+    log = load(tmp_path, calibration=calibration, angle_unit="deg")
+    assert log.targets.values[2, 0] == pytest.approx(-100 * 4095 / 360 * TICK)
+    assert warned(log, "2 target(s) of hip are up to 10.0 degrees past") == limited
+
+
 def test_targets_beyond_the_range_are_clamped_as_lerobot_sends_them(tmp_path):
     write_episodes(tmp_path, [(TIME[:2], [[130, -5], [-101, 120]], [[0, 0]] * 2)], LABELS[4:])
     calibration = write_calibration(tmp_path / "arm.json", dict.fromkeys(SO101.names, (1024, 3072, 0)))
@@ -116,8 +139,9 @@ def test_an_old_so100_data_set_is_moved_to_todays_zero(tmp_path):
     assert warned(log, "roughly") and warned(log, "left out gripper")
 
 
-def test_a_gripper_that_lerobot_logs_in_degrees_is_kept(tmp_path):
-    numbered(tmp_path, labels=["joint_1.pos", "gripper.pos"], robot_type="openarm_follower")
+@pytest.mark.parametrize("robot_type", ["openarm_follower", "reachy2"])
+def test_a_gripper_that_lerobot_logs_in_degrees_is_kept(tmp_path, robot_type):
+    numbered(tmp_path, labels=["joint_1.pos", "r_gripper.pos"], robot_type=robot_type)
     assert load(tmp_path, angle_unit="deg").targets.values[0] == pytest.approx([0, math.pi / 180])
 
 

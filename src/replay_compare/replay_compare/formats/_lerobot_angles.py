@@ -11,7 +11,7 @@ ticks, and their steps often do.
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
@@ -32,7 +32,7 @@ _GRID_TOLERANCE = 0.005
 _GRID_READINGS = 6
 """That this many different readings lie on a grid by chance is one in 10^12."""
 _DYNAMIXEL_ROBOTS = ("koch", "omx")
-_OTHER_MOTORS = ("openarm", "rebot", "hope_jr_hand")
+_OTHER_MOTORS = ("openarm", "rebot", "reachy", "hope_jr_hand")
 """Robots whose motors have no 4096 ticks, and whose grippers count as their other joints do."""
 _OLD_SO_ARM = {"shoulder_lift": (-1, math.pi / 2), "elbow_flex": (1, -math.pi / 2)}
 """Sign and offset to today's zero, from LeRobot's docs/source/backwardcomp.mdx."""
@@ -69,9 +69,11 @@ def in_radians(log: Log, recorder: Recorder, robot: Robot | None, options: ReadO
         return _from_plain_degrees(log, recorder, motors)
     shares = [name for name in motors if scale == "percent" or is_gripper(name)]
     lines = {name: _line(name, motors.get(name), scale, recorder, robot) for name in log.joints}
-    for name in filter(is_gripper, motors):
-        if not (robot and robot.find(name)):
-            log = _warned(log, f"{name} is closed at 0 rad; with a --robot that has it, at its lower limit")
+    for name, motor in motors.items():
+        if is_gripper(name):
+            log = _warned(log, *_gripper_doubts(log, name, motor, robot))
+        elif scale == "degrees" and _is_feetech(name, recorder, robot):
+            log = _warned(log, *_past_the_range(log, name, motor))
     units = "-100 to 100 of the calibrated range" if scale == "percent" else "degrees"
     if any(map(is_gripper, log.joints)):
         units += " (gripper: 0 to 100)"
@@ -111,8 +113,15 @@ def _scale(
             f"{log.source}: its readings are whole ticks as -100 to 100 of the ranges in "
             f"{options.calibration}, so they are not degrees; leave out --angle-unit"
         )
-    if options.angle_unit:
+    beyond = (np.abs(readings[np.isfinite(readings)]) > 100.001).any()
+    if options.angle_unit and (whole_degrees or beyond):
         return degrees, log
+    if options.angle_unit:
+        return degrees, _warned(
+            log,
+            "read as degrees, which its steps do not confirm; if it is -100 to 100, every angle is off in "
+            "scale: give the follower's --calibration file in place of --angle-unit",
+        )
     if whole_degrees:
         return degrees, _warned(log, "read as degrees, going by its steps; --angle-unit deg confirms it")
     if not motors:
@@ -121,7 +130,7 @@ def _scale(
             "the follower's --calibration file; if degrees (use_degrees), --angle-unit deg, and "
             "--calibration too for the gripper; if radians, --angle-unit rad"
         )
-    if (np.abs(readings[np.isfinite(readings)]) > 100.001).any():
+    if beyond:
         raise InputError(
             f"{log.source}: its readings go beyond -100 to 100; if they are degrees, add --angle-unit deg"
         )
@@ -133,9 +142,38 @@ def _scale(
 
 
 def _on_grid(steps: Floats) -> bool:
+    return not _off_grid(steps) and len(np.unique(steps[np.isfinite(steps)].round())) >= _GRID_READINGS
+
+
+def _off_grid(steps: Floats) -> bool:
     steps = steps[np.isfinite(steps)]
-    whole = steps.round()
-    return bool((np.abs(steps - whole) < _GRID_TOLERANCE).all()) and len(np.unique(whole)) >= _GRID_READINGS
+    return bool((np.abs(steps - steps.round()) >= _GRID_TOLERANCE).any())
+
+
+def _gripper_doubts(log: Log, name: str, motor: MotorCalibration, robot: Robot | None) -> Iterator[str]:
+    """Beside degrees, only the gripper can show that the calibration file is another arm's."""
+    if _off_grid(log.positions.values[:, log.joints.index(name)] / 100 * motor.span):
+        yield (
+            f"the steps of {name} do not fit its calibrated travel of {motor.span} ticks, so its angles may "
+            "be off in scale; check that --calibration is the follower's at the time"
+        )
+    if not (robot and robot.find(name)):
+        yield f"{name} is closed at 0 rad; with a --robot that has it, at its lower limit"
+
+
+def _past_the_range(log: Log, name: str, motor: MotorCalibration) -> Iterator[str]:
+    """LeRobot does not clamp degrees, but stores the range in a Feetech as its position limits."""
+    excess = np.abs(log.targets.values[:, log.joints.index(name)]) - (motor.span / 2 + 1) / _TICKS_PER_DEGREE
+    if len(past := excess[excess > 0]):
+        yield (
+            f"{len(past)} target(s) of {name} are up to {past.max():.1f} degrees past its calibrated range, "
+            "which the servo has as its limits; a replay sends them as logged"
+        )
+
+
+def _is_feetech(name: str, recorder: Recorder, robot: Robot | None) -> bool:
+    own = robot.find(name) if robot else None
+    return robot.joints[own].servo == "sts3215" if robot and own else not recorder.is_any(_DYNAMIXEL_ROBOTS)
 
 
 def _line(
@@ -147,8 +185,7 @@ def _line(
         return (motor.span * TICK_RAD / 100, joint.limits[0] if joint else 0.0) if motor else None
     if motor and scale == "percent":
         return motor.span * TICK_RAD / 200, 0.0
-    feetech = joint.servo == "sts3215" if joint else not recorder.is_any(_DYNAMIXEL_ROBOTS)
-    sign = -1 if motor and motor.drive_mode and feetech else 1
+    sign = -1 if motor and motor.drive_mode and _is_feetech(name, recorder, robot) else 1
     return sign * _TICKS_PER_DEGREE * TICK_RAD, 0.0
 
 
@@ -189,5 +226,5 @@ def _mapped(log: Log, lines: Mapping[str, tuple[float, float] | None], units: st
     )
 
 
-def _warned(log: Log, text: str) -> Log:
-    return replace(log, warnings=(*log.warnings, text))
+def _warned(log: Log, *texts: str) -> Log:
+    return replace(log, warnings=(*log.warnings, *texts))
