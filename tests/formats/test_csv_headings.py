@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -60,6 +61,66 @@ def test_columns_that_only_sound_like_a_joints_are_ignored(load):
     assert "ignored the columns cmd_vel, a_current, a_goal_speed, base_pos" in " ".join(log.warnings)
 
 
+@pytest.mark.parametrize(
+    "others", ["a_goal_current,a_present_current", "torque_cmd,torque_actual", "id,name"]
+)
+def test_other_quantities_and_row_numbers_are_no_joints(load, others):
+    assert_motion(load(f"t,a_goal,a_pos,{others}\n0,0.5,0.25,1,1\n0.02,1,0.75,2,2"), ("a",))
+
+
+@pytest.mark.parametrize("header", ["t,Left elbow position,x", "__time,/joint_states/Left elbow/position,x"])
+def test_a_log_without_targets_can_be_inspected(tmp_path, header):
+    (tmp_path / "log.csv").write_text(header + ROWS)
+    log = formats.load(tmp_path / "log.csv", need_targets=False)
+    assert (log.joints, len(log.targets), log.positions.values.tolist()) == (("Left elbow",), 0, [[0.5], [1]])
+    with pytest.raises(InputError, match="holds no targets"):
+        formats.load(tmp_path / "log.csv")
+
+
+@given(st.permutations(range(12)), st.sampled_from([0, 0.001]), st.booleans())
+def test_a_row_for_each_joint_reads_as_a_column_for_each(tmp_path_factory, turns, stagger, newest_first):
+    """However the joints' rows are interleaved, and whether or not they share their times."""
+    ticks = [list(range(4))[:: -1 if newest_first else 1] for _ in "abc"]
+    rows = [(turn % 3, ticks[turn % 3].pop(0)) for turn in turns]
+    (path := tmp_path_factory.getbasetemp() / "rows.csv").write_text(
+        "time,Joint name,goal,pos\n"
+        + "".join(f"{k / 50 + j * stagger},{'abc'[j]},{j + k / 8},{j + k / 16}\n" for j, k in rows)
+    )
+    log, k = formats.load(path), np.arange(4)
+    for j, name in enumerate("abc"):
+        for series, expected in ((log.targets, j + k / 8), (log.positions, j + k / 16)):
+            values = series.values[:, log.joints.index(name)]
+            assert_allclose(values[~np.isnan(values)], expected)
+            assert_allclose(series.time[~np.isnan(values)], k / 50 + j * stagger)
+
+
+LONG = "\n0,2,0.5,0.25\n0,1,0,0\n0.02,2,1,0.75\n0.02,1,0,0\n"
+
+
+@pytest.mark.parametrize(
+    ("header", "options"),
+    [
+        ("t,id,goal,pos", {}),
+        ("t,servo_id,servo_goal,servo_pos", {}),
+        ("t,Gelenk,goal,pos", {"column": {"joint": "gelenk"}}),
+        ("x,motor,goal,pos", {"rate_hz": 50}),
+    ],
+)
+def test_rows_of_numbered_servos_are_named_by_the_flag(load, header, options):
+    assert_motion(load(header + LONG, joint_order=("one", "two"), **options), ("two", "one"))
+
+
+def test_an_id_of_the_rows_or_of_the_only_servo_makes_no_joints(load):
+    assert_motion(load("t,id,goal,pos\n0,1,0.5,0.25\n0.02,2,1,0.75"), ("joint",))
+    assert_motion(
+        load("t,id,goal,pos\n0,1,0.5,0.25\n0.02,1,1,0.75", builtin("pendulum_xl330")), ("pendulum",)
+    )
+
+
+def test_a_joints_repeated_time_is_reported_among_rows_of_others(load):
+    assert "dropped 1 positions" in " ".join(load("t,id,goal,pos" + LONG + "0.02,1,0,0.1").warnings)
+
+
 def test_unnamed_joints_are_named_by_the_flag_or_a_robot_of_one_joint(load):
     assert load("t,goal,angle" + ROWS, builtin("pendulum_xl330")).joints == ("pendulum",)
     log = load("t,cmd10,pos10,cmd9,pos9\n0,1,1,2,2\n", joint_order=("nine", "ten"))
@@ -99,6 +160,11 @@ def test_the_plain_heading_wins_over_a_rival_and_says_so(load):
         ("time_ms,a_goal_deg,a_pos [°]\n0,90,0\n20,180,-90", {}, "degrees and milliseconds"),
         (PLAIN + "\n0,90,0\n20000,180,-90", {"time_unit": "us", "angle_unit": "deg"}, "degrees and micro"),
         ("Time (ms),goal (raw),pos\n0,3072,2048\n20,4096,1024", {"angle_unit": "ticks"}, "ticks"),
+        (PLAIN + "\nms,deg,[°]\n0,90,0\n20,180,-90", {}, "degrees and milliseconds"),
+        (PLAIN + "\n# ms,deg,deg\n0,90,0\n20,180,-90", {}, "degrees and milliseconds"),
+        ("timeMs,goalDeg,posDeg\n0,90,0\n20,180,-90", {}, "degrees and milliseconds"),
+        ("t,a_deg_goal,ticks_a_pos\n0,90,2048\n0.02,180,1024", {}, "degrees, ticks"),
+        (f"t,goal_deg,pos_mrad\n0,90,0\n0.02,180,{-500 * math.pi}", {}, "milliradians"),
         ("goal (deg),pos (ticks)\n90,2048\n180,1024", {"rate_hz": 50}, "rows at 50 Hz"),
     ],
 )
@@ -108,9 +174,11 @@ def test_units_are_converted(load, text, options, units):
     assert units in log.units
 
 
-@pytest.mark.parametrize(("unit", "value"), [("deg/s", 180), ("rpm", 30), ("ticks/s", 2048)])
+@pytest.mark.parametrize(
+    ("unit", "value"), [("deg/s", 180), ("rpm", 30), ("ticks/s", 2048), ("rad/sec", math.pi)]
+)
 def test_a_velocity_is_scaled_and_has_no_zero_point(load, unit, value):
-    log = load(f"time,goal_deg,pos_deg,speed ({unit})\n0,0,0,{value}")
+    log = load(f"time,goal_deg,pos_deg,speed ({unit})\n0,0,0,{value}", angle_unit="deg")
     assert log.velocities.values[0, 0] == pytest.approx(math.pi)
 
 
@@ -122,6 +190,10 @@ def test_a_velocity_is_scaled_and_has_no_zero_point(load, unit, value):
         ("1700000000000", "1700000000020", 1.7e9, "milliseconds since 1970"),
         ("2023-11-14T23:13:20+01:00", "2023-11-14T22:13:20.020Z", 1.7e9, "time zone"),
         ("2023-11-14 22:13:20", "2023-11-14 22:13:20.020000000", 1.7e9, "UTC"),
+        ("2023/11/14 22:13:20", "2023/11/14 22:13:20.020", 1.7e9, "UTC"),
+        ("2023-11-14 22:13:20 UTC", "2023-11-14 22:13:20.020 UTC", 1.7e9, "time zone"),
+        ("3/4/2025 1:00:00 PM", "3/4/2025 1:00:00.02 PM", 46800, "clock times of one day"),
+        ("4 Mar 2025 01:00:00", "4 Mar 2025 01:00:00.02", 3600, "clock times of one day"),
         ("23:59:59.99", "0:00:00.01", 86399.99, "clock times"),
         ("12:59:59.99 PM", "1:00:00.01 PM", 46799.99, "clock times"),
         ("59:59.99", "00:00.01", 3599.99, "minutes and seconds"),
@@ -213,7 +285,13 @@ def test_header_stamps_are_used_if_both_topics_have_them(load, stamped, options,
         ("t,goal [deg],pos" + ROWS, {"angle_unit": "rad"}, "in deg, but --angle-unit says rad"),
         ("t,goal [deg],pos" + ROWS, {}, "'pos' has none.*--angle-unit"),
         ("t,goal (mm),pos (mm)" + ROWS, {}, "'mm' is not a unit"),
-        (PLAIN + "\n01/02/2024 10:00:00,0,0", {}, "line 2.*several ways"),
+        (PLAIN + "\n01/02/2024 10:00:00,0,0\n02/02/2024 10:00:01,0,0", {}, "line 3.*several ways"),
+        ("t,goal_deg,pos_deg\ns,rad,deg" + ROWS, {}, "'goal_deg' has 'rad' in the row of units"),
+        (PLAIN + "\ns,mm,mm" + ROWS, {}, "'mm' is not a unit"),
+        ("t,goal,pos (rpm)" + ROWS, {}, "no angle"),
+        ("t,id,goal,pos" + LONG + "0.04,,0,0", {}, "line 6: id is empty"),
+        ("t,id,goal,pos\n" + "".join(f"0,{k // 2},0,0\n" for k in range(508)), {}, "limit of 253 joints"),
+        ("t,id,a_goal,a_pos" + LONG, {"column": {"joint": "id"}}, "headings that name no joint"),
         (PLAIN + "\n10:05,0,0", {}, "several ways"),
         (PLAIN + "\n10:05:00,0,0\n3,0,0", {}, "line 3.*among clock times"),
         (PLAIN + "\n10:05:00,0,0", {"time_unit": "ms"}, "clock times, not ms"),

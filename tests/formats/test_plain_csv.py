@@ -55,6 +55,11 @@ def decimal_commas(text, separator):
         '"An open quote\n' + CLEAN,
         CLEAN.replace("time", '"time\n(s)"'),
         CLEAN + HEADER,
+        "Time, elbow position\n" + CLEAN,
+        CLEAN.replace(HEADER, HEADER + "\n[s],(rad),-\n"),
+        CLEAN.replace("\n0.02", "\n#paused\n0.02"),
+        CLEAN.replace(",", " "),
+        "# " + CLEAN.replace(",", "   ").replace("\n0", "\n  0"),
         HEADER + '"0","0,5","-0,25"\n"0,02","0,75","0,125"\n"0,04","1","0,5"\n',
         HEADER + "".join(reversed(CLEAN.splitlines(keepends=True)[1:])),
         "a.position,time,a.target\n-0.25,0,0.5\n0.125,2E-2,0.75\n0.5,0.04,1\n",
@@ -78,6 +83,10 @@ def test_a_resaved_file_reads_as_the_clean_one(load, text):
         ("time,a.target,a.position,A.Target\n0,1,1,1\n", "two columns 'A.Target'"),
         (CLEAN.replace("time", "time (beats)"), "not a unit for it; give --time-unit"),
         (CLEAN.replace("0.75", "high"), "line 3: a.target: 'high' is not a number"),
+        (CLEAN.replace("0.75", "0_5"), "'0_5' is not a number"),
+        (CLEAN.replace("0.02", "#REF!"), "'#REF!' is not a number"),
+        (CLEAN.replace("0.02", "####"), "'####' is not a number"),
+        (("a," * 30_000 + "\n").replace(",", "b") * 2 + CLEAN, "no header row"),
         (CLEAN.replace("0.75", "75"), "targets of a reach 75 at time 0.020.*degrees"),
         (CLEAN.replace("0.125", "2048"), "positions of a reach 2048.*ticks"),
         (HEADER + "0,0,0\n20,0,0\n40,0,0\n", "20 apart.*milliseconds"),
@@ -147,6 +156,15 @@ def test_a_last_line_cut_short_is_dropped_and_reported(load):
     log = load(CLEAN + "0.06,1.")
     assert len(log.targets) == 3
     assert "line 5" in log.warnings[0]
+
+
+def test_a_torque_switch_may_be_words(load):
+    log = load("time,a.target,a.position,a.torque_enabled\n0,0,0,True\n0.1,0,0,FALSE\n0.2,0,0,1\n")
+    assert log.torque_enabled.values[:, 0].tolist() == [1, 0, 1]
+
+
+def test_a_title_that_speaks_of_degrees_is_not_passed_over(load):
+    assert "the title says degrees" in load("Angles in degrees\n" + CLEAN).warnings[0]
 
 
 def test_aliases_become_the_robots_names(load):
@@ -227,13 +245,14 @@ ODD_CELLS = [
 @given(
     st.lists(st.tuples(st.integers(0, 29), st.integers(0, 2), st.sampled_from(ODD_CELLS)), max_size=4),
     st.sampled_from(["{}", "{}.25", "{},25"]),
+    st.sampled_from("; "),
 )
-def test_a_long_file_reads_in_blocks_as_it_does_row_by_row(tmp_path_factory, changes, form):
+def test_a_long_file_reads_in_blocks_as_it_does_row_by_row(tmp_path_factory, changes, form, separator):
     rows = [["note", form.format(k), form.format(-k)] for k in range(30)]
     for row, column, cell in changes:
         rows[row][column] = cell
     path = tmp_path_factory.getbasetemp() / "long.csv"
-    path.write_text("\n".join(map(";".join, [["n", "a", "b"], *rows])))
+    path.write_text("\n".join(map(separator.join, [["n", "a", "b"], *rows])))
 
     def outcome():
         sheet = _spreadsheet.Sheet(path, lambda cells: "a" in cells, "a")

@@ -5,12 +5,14 @@ and keeps one timestamp for both. BAM's simulator applies the goal at that times
 files were fitted so; here too.
 """
 
+import re
 from pathlib import Path
 from typing import Annotated
 
 import numpy as np
 from pydantic import AliasChoices, BaseModel, Field
 
+from replay_compare.formats._sniffing import starts_with_match
 from replay_compare.read_options import ReadOptions
 from servotwin_core.errors import InputError
 from servotwin_core.log import Log, Pendulum, Series
@@ -21,7 +23,8 @@ OPTIONS: tuple[str, ...] = ()
 
 _JOINT = "pendulum"
 _MAX_BYTES = 100 * 10**6
-_SNIFF_BYTES = 4096
+_SIGN = re.compile(rb"\A[\s\x80-\xff]{0,100}\{")
+"""A JSON object, after any byte-order mark."""
 
 _Kilograms = Annotated[Number, Field(ge=0, le=20)]
 
@@ -47,11 +50,7 @@ class _File(BaseModel):
 
 
 def recognises(path: Path) -> bool:
-    if not path.is_file():
-        return False
-    with path.open("rb") as file:
-        start = file.read(_SNIFF_BYTES).decode("utf-8-sig", "replace")
-    return path.suffix.lower() == ".json" or start.lstrip().startswith("{")
+    return (path.suffix.lower() == ".json" and path.is_file()) or starts_with_match(path, _SIGN)
 
 
 def read(path: Path, robot: Robot | None, options: ReadOptions) -> Log:

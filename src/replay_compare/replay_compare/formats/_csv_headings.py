@@ -4,15 +4,19 @@ import re
 from dataclasses import dataclass
 from typing import Literal
 
-from replay_compare.formats._csv_units import SPELLINGS
+from replay_compare.formats._csv_units import ANGLES, SPELLINGS
 
-TIME, EMULATED = "time", "emulated"
+TIME, EMULATED, JOINT = "time", "emulated", "joint"
 FIELDS = TARGET, POSITION, VELOCITY, TORQUE = "target", "position", "velocity", "torque_enabled"
 TARGET_WORDS = ("target", "goal", "cmd", "command", "commanded", "setpoint", "reference", "ref", "desired")
+PART_WORDS = ("joint", "motor", "servo", "axis", "actuator", "dxl")
 
+_ANGLE_WORDS = ("position", "pos", "angle", "q", "qpos")
+_OTHER_QUANTITIES = {"current", "torque", "effort", "load", "pwm", "voltage", "temperature", "acceleration"}
+"""A servo has a goal and a present value of these too."""
 _WORDS = {
     **dict.fromkeys((*TARGET_WORDS, "des"), TARGET),
-    **dict.fromkeys(("position", "pos", "angle", "q", "qpos"), POSITION),
+    **dict.fromkeys(_ANGLE_WORDS, POSITION),
     **dict.fromkeys(("actual", "measured", "meas", "present", "feedback"), POSITION),
     **dict.fromkeys(("velocity", "vel", "speed", "qvel"), VELOCITY),
     "current": "",  # A position only with that word beside it: alone, it is amperes.
@@ -21,10 +25,14 @@ _TIME = re.compile(
     r"t|stamp|datetime|elapsed|(elapsed|sim|ros|unix|epoch|wall|host|rel|relative)?time(stamp)?"
     r"|(?P<unit>s|secs?|seconds|ms|millis|milliseconds|us|micros|microseconds|ns|nanoseconds)"
 )
+_JOINT = re.compile(rf"({'|'.join(PART_WORDS)})(name|id|index)?|name|id")
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\dA-Z_]+|\d+")
 _BRACKETED = re.compile(r"[(\[](?!\d+[)\]])([^()\[\].]*)[)\]]$")
-_SUFFIX = re.compile(rf"(?:\sin\s|\s/\s|[\s_./])({'|'.join(SPELLINGS)})$", re.IGNORECASE)
+_SUFFIX = re.compile(
+    rf"(?:\sin\s|\s/\s|[\s_./]|(?-i:(?<=[a-z])(?=[A-Z][a-z])))({'|'.join(SPELLINGS)})$", re.IGNORECASE
+)
 _MAX_GUESSED_CHARACTERS = 200
+_MAX_UNIT_CHARACTERS = 50
 _FRAGILE = re.compile(r"'*[=+\-@#\s]|.*\s\Z", re.DOTALL)
 """A name that a spreadsheet would run, or that reading would trim. An apostrophe before it keeps it."""
 
@@ -37,12 +45,16 @@ class Column:
     """Empty for the time, and in a file of one unnamed joint."""
     field: str
     basis: Literal["flag", "pattern", "plain", "topic", "words"]
+    inner_unit: str = ""
+    """As in `elbow_deg_goal`."""
 
     @property
     def unit(self) -> str:
         """As the heading spells it; empty if it gives none."""
         name, unit = split_unit(self.heading)
-        return unit or (name if self.field == TIME and name.casefold() in SPELLINGS else "")
+        return (
+            unit or self.inner_unit or (name if self.field == TIME and name.casefold() in SPELLINGS else "")
+        )
 
 
 def understand(index: int, heading: str) -> Column | None:
@@ -51,10 +63,11 @@ def understand(index: int, heading: str) -> Column | None:
         return Column(index, heading, *plain, "plain")
     if len(name) > _MAX_GUESSED_CHARACTERS:
         return None
-    if _TIME.fullmatch(re.sub(r"[\W_]", "", name.casefold())):
-        return Column(index, heading, "", TIME, "words")
-    worded = _by_words(name)
-    return Column(index, heading, *worded, "words") if worded else None
+    letters = re.sub(r"[\W_]", "", name.casefold())
+    for field, pattern in ((TIME, _TIME), (JOINT, _JOINT)):
+        if pattern.fullmatch(letters):
+            return Column(index, heading, "", field, "words")
+    return _by_words(index, heading, name)
 
 
 def plain_name(name: str) -> tuple[str, str] | None:
@@ -73,18 +86,25 @@ def plain_heading(joint: str, field: str) -> str:
 def split_unit(heading: str) -> tuple[str, str]:
     """`Time (ms)` and `time_ms` are a name and a unit; `position[0]` is all name."""
     heading = heading.removeprefix("#").strip()
-    match = _BRACKETED.search(heading) or _SUFFIX.search(heading)
+    start = max(len(heading) - _MAX_UNIT_CHARACTERS, 0)
+    match = _BRACKETED.search(heading, start) or _SUFFIX.search(heading, start)
     return (heading[: match.start()].strip(), match[1].strip()) if match else (heading, "")
 
 
-def _by_words(name: str) -> tuple[str, str] | None:
+def _by_words(index: int, heading: str, name: str) -> Column | None:
     """Words at either end give the field, and what is between them is the joint."""
     words = list(_WORD.finditer(name))
-    said = set()
+    every = {word[0].casefold() for word in words}
+    if every & _OTHER_QUANTITIES and not every & {*_ANGLE_WORDS, "velocity", "vel", "speed"}:
+        return None
+    said, unit = set(), ""
     for end in (-1, 0):
-        while words and words[end][0].casefold() in _WORDS:
-            said.add(_WORDS[words.pop(end)[0].casefold()])
+        while words and ((word := words[end][0].casefold()) in _WORDS or word in ANGLES):
+            said.add(_WORDS.get(word))
+            unit = word if word in ANGLES else unit
+            words.pop(end)
     field = next((each for each in (VELOCITY, TARGET, POSITION) if each in said), None)
     if field is None or {VELOCITY, TARGET} <= said:
         return None
-    return name[words[0].start() : words[-1].end()] if words else "", field
+    joint = name[words[0].start() : words[-1].end()] if words else ""
+    return Column(index, heading, joint, field, "words", unit)

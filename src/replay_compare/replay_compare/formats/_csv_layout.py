@@ -2,12 +2,14 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from replay_compare.formats._csv_headings import (
     EMULATED,
     FIELDS,
+    JOINT,
+    PART_WORDS,
     POSITION,
     TARGET,
     TIME,
@@ -52,16 +54,29 @@ def is_header(cells: list[str], options: ReadOptions) -> bool:
     return flagged or bool(_paired(found)) or (timed and ("plain" in bases or bool(find_topics(cells))))
 
 
-def lay_out(header: list[str], robot: Robot | None, options: ReadOptions) -> Layout:
+def has_positions(cells: list[str], options: ReadOptions) -> bool:
+    """Enough for the header of a log without targets, but a title may say as much."""
+    return {TIME, POSITION} <= {column.field for column in _candidates(cells, options)}
+
+
+def lay_out(
+    header: list[str], robot: Robot | None, options: ReadOptions, counts_rows: Callable[[Column], bool]
+) -> Layout:
+    """`counts_rows` tells an `id` of the rows from one of their joints."""
     warnings: list[str] = []
     found = _candidates(header, options)
     _require_flagged_headings(found, header, options, warnings)
     topics = _topics(header, found, options, warnings)
     if topics:
+        found = [column for column in found if column.field != JOINT]
         found = [column for column in found if column.basis != "words" or column.field == TIME]
         found += _topic_columns(topics, options.joint_order, warnings)
     else:
-        found = _named(_of_real_joints(found), robot, options.joint_order, warnings)
+        found = [
+            c for c in _of_real_joints(found) if (c.field, c.basis) != (JOINT, "words") or not counts_rows(c)
+        ]
+        if not any(column.field == JOINT for column in found):
+            found = named(found, robot, options.joint_order, warnings)
     columns = _one_for_each(found, warnings)
     joints: dict[str, str] = {}
     for column in sorted(columns.values(), key=lambda column: column.index):
@@ -94,9 +109,10 @@ def _candidates(header: list[str], options: ReadOptions) -> list[Column]:
 
 def _flagged(header: list[str], name: str, wanted: str) -> Iterator[Column]:
     """The columns of `--column name=wanted`. A heading matches in any case, with or without its unit."""
-    meant = ("", name.casefold()) if name.casefold() in FIELDS else plain_name(name)
+    meant = ("", name.casefold()) if name.casefold() in (*FIELDS, JOINT) else plain_name(name)
     if not meant or meant[1] == EMULATED:
-        raise InputError(f"--column: {unknown('name', name, (TIME, *(f'JOINT.{each}' for each in FIELDS)))}")
+        known = (TIME, JOINT, *(f"JOINT.{each}" for each in FIELDS))
+        raise InputError(f"--column: {unknown('name', name, known)}")
     joint, field = meant
     if "*" in joint and (joint != "*" or wanted.count("*") != 1):
         raise InputError(f"--column {name}={wanted}: a pattern has one * on each side, as in *.target=cmd_*")
@@ -131,7 +147,14 @@ def _paired(found: list[Column]) -> set[str]:
 def _of_real_joints(found: list[Column]) -> list[Column]:
     """`cmd_vel` and `wheel_speed` sound like a joint's columns, but nothing goes with them."""
     sure = _paired(found) | {c.joint.casefold() for c in found if c.basis in ("flag", "plain") and c.joint}
-    return [c for c in found if c.field not in FIELDS or c.basis == "flag" or c.joint.casefold() in sure]
+    sure = sure or {c.joint.casefold() for c in found if c.field == POSITION}  # A log without targets.
+    real = [c for c in found if c.field not in FIELDS or c.basis == "flag" or c.joint.casefold() in sure]
+    joints = {c.joint.casefold() for c in real if c.field in FIELDS}
+    if len(joints) == 1 and joints <= {"", *PART_WORDS}:
+        return real
+    if any((c.field, c.basis) == (JOINT, "flag") for c in real):
+        raise InputError(f"--column {JOINT}= needs headings that name no joint, such as target and position")
+    return [c for c in real if c.field != JOINT]
 
 
 def _topics(
@@ -140,7 +163,11 @@ def _topics(
     topics = find_topics(header)
     flags = sorted(options.given() & {"state_topic", "target_topic"})
     if topics and (flags or not _paired(found)):
-        return choose_topics(topics, options, {c.field for c in found if c.basis in ("flag", "pattern")})
+        flagged = {c.field for c in found if c.basis in ("flag", "pattern")}
+        chosen = choose_topics(topics, options, flagged)
+        if TARGET not in {*chosen, *flagged}:
+            notes.append("no topic holds targets; name their columns with --column JOINT.target=HEADING")
+        return chosen
     notes += [f"ignored --{flag.replace('_', '-')}: no heading names a topic" for flag in flags]
     return {}
 
@@ -154,11 +181,11 @@ def _topic_columns(topics: dict[str, Topic], order: Sequence[str], warnings: lis
     columns: list[Column] = []
     for field, topic in topics.items():
         own = topic.as_field(field) + [c for c in topic.columns if (field, c.field) == (POSITION, VELOCITY)]
-        columns += _named(own, None, order, warnings) if topic.is_indexed else own
+        columns += named(own, None, order, warnings) if topic.is_indexed else own
     return columns
 
 
-def _named(found: list[Column], robot: Robot | None, order: Sequence[str], notes: list[str]) -> list[Column]:
+def named(found: list[Column], robot: Robot | None, order: Sequence[str], notes: list[str]) -> list[Column]:
     """With names for a lone joint that has none, or for joints that have only numbers."""
     joints = {column.joint for column in found if column.field in FIELDS}
     if joints == {""} and not order and robot and len(robot.joints) == 1:
@@ -173,7 +200,8 @@ def _named(found: list[Column], robot: Robot | None, order: Sequence[str], notes
     else:
         names = {"": _LONE_JOINT}
         if any(column.basis != "plain" for column in found if column.field in FIELDS):
-            notes.append("the joints have no names; give them with --joint-order")
+            by_row = f", or each row's with --column {JOINT}=HEADING" if joints == {""} else ""
+            notes.append(f"the joints have no names; give them with --joint-order{by_row}")
     return [replace(c, joint=names.get(c.joint, c.joint)) if c.field in FIELDS else c for c in found]
 
 

@@ -9,7 +9,7 @@ from servotwin_core.errors import InputError
 from servotwin_core.units import TICK_RAD, Floats
 
 PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9, "min": 1 / 60}
-RADIANS = {"rad": 1.0, "deg": math.pi / 180, "ticks": TICK_RAD, "rpm": math.tau / 60}
+RADIANS = {"rad": 1.0, "mrad": 1e-3, "deg": math.pi / 180, "ticks": TICK_RAD, "rpm": math.tau / 60}
 ZERO = {"ticks": 2048}
 _SPELT = {
     "s": "s sec secs second seconds",
@@ -18,12 +18,14 @@ _SPELT = {
     "ns": "ns nsec nanos nanoseconds",
     "min": "minutes",
     "rad": "rad rads radian radians",
-    "deg": "deg degs degree degrees \N{DEGREE SIGN}",
+    "mrad": "mrad",
+    "deg": "deg degs degree degrees \N{DEGREE SIGN} \N{MASCULINE ORDINAL INDICATOR}",
     "ticks": "tick ticks",
     "rpm": "rpm",
 }
 _UNITS = {spelling: unit for unit, spellings in _SPELT.items() for spelling in spellings.split()}
-_RATES = {f"{each}{per}": unit for each, unit in _UNITS.items() if unit in RADIANS for per in ("/s", "_s")}
+ANGLES = {each: unit for each, unit in _UNITS.items() if unit in RADIANS and unit != "rpm"}
+_RATES = {f"{each}{per}": unit for each, unit in ANGLES.items() for per in ("/s", "/sec", "_s", "_per_s")}
 SPELLINGS = (*_UNITS, *_RATES)
 """The units that may end a heading without brackets."""
 _NO_UNIT = re.compile(r"|utc|[hms]+(:[hms]+)+")
@@ -39,12 +41,25 @@ def time_unit(heading: str, spelt: str, flag: str | None) -> str | None:
 
 
 def angle_unit(heading: str, spelt: str, flag: str | None, *, rate: bool) -> str | None:
-    """Likewise for `--angle-unit`. With `rate`, the unit is per second."""
+    """Likewise for `--angle-unit`. With `rate`, the unit is per second, and may differ from the angles'."""
     spelt = spelt.casefold()
-    if spelt == "rpm":
-        return _agreed(heading, spelt, spelt if rate else None, "--angle-unit", None)
-    own = (_RATES if rate else _UNITS).get(spelt)
-    return _agreed(heading, spelt, own if own in RADIANS else None, "--angle-unit", flag)
+    if rate and (spelt == "rpm" or spelt in _RATES):
+        return _RATES.get(spelt, spelt)
+    if not rate and (spelt == "rpm" or spelt in _RATES):
+        raise InputError(f"the column {heading!r:.80} is in {spelt}, which is no angle; choose with --column")
+    return _agreed(heading, spelt, ANGLES.get(spelt), "--angle-unit", flag)
+
+
+def is_unit(text: str) -> bool:
+    return text.casefold() in SPELLINGS
+
+
+def one_spelling(heading: str, own: str, below: str) -> str:
+    """The unit in a heading or, failing that, in the row of units under it."""
+    meant = {_UNITS.get(each) or _RATES.get(each) for each in (own.casefold(), below.casefold())} - {None}
+    if len(meant) > 1:
+        raise InputError(f"the column {heading!r:.80} has {below!r:.40} in the row of units; remove one")
+    return below if is_unit(below) else own or below
 
 
 def epoch_unit(time: Floats) -> str | None:

@@ -4,6 +4,7 @@ import csv
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ from replay_compare.formats import _csv_units as units
 from replay_compare.formats._csv_clock import NUMBERS, Clock
 from replay_compare.formats._csv_headings import (
     EMULATED,
+    JOINT,
     POSITION,
     TARGET,
     TIME,
@@ -20,7 +22,8 @@ from replay_compare.formats._csv_headings import (
     Column,
     plain_heading,
 )
-from replay_compare.formats._csv_layout import EXPECTED, Layout, is_header, lay_out
+from replay_compare.formats._csv_layout import EXPECTED, Layout, has_positions, is_header, lay_out
+from replay_compare.formats._csv_long import RowJoints, counts_rows
 from replay_compare.formats._series import side_by_side
 from replay_compare.formats._spreadsheet import Sheet
 from replay_compare.read_options import ReadOptions
@@ -44,6 +47,7 @@ _MAX_MISSED_SHARE = 0.25
 _SNIFF_BYTES = 4096
 _IN_WORDS = {
     "rad": "radians",
+    "mrad": "milliradians",
     "deg": "degrees",
     "ticks": "ticks (4096 a turn, zero at 2048)",
     "s": "seconds",
@@ -52,6 +56,8 @@ _IN_WORDS = {
     "ns": "nanoseconds",
     "min": "minutes",
 }
+_SWITCH = {"true": 1.0, "on": 1.0, "yes": 1.0, "false": 0.0, "off": 0.0, "no": 0.0}
+_OTHER_ANGLES = re.compile(r"(?<![a-z])(deg(ree)?s?|ticks)(?![a-z])", re.IGNORECASE)
 _ENDS_A_CELL = re.compile(r"[;|\t\r]")
 """In some spreadsheet, though `csv` sees no need to quote it."""
 
@@ -65,8 +71,13 @@ def recognises(path: Path) -> bool:
 
 def read(path: Path, robot: Robot | None, options: ReadOptions) -> Log:
     with _naming(path):
-        sheet = Sheet(path, lambda cells: is_header(cells, options), EXPECTED)
-        return _log(sheet, lay_out(sheet.header, robot, options), options, str(path))
+        sheet = Sheet(
+            path, partial(is_header, options=options), EXPECTED, partial(has_positions, options=options)
+        )
+        below = sheet.take_units(units.is_unit)
+        layout = lay_out(sheet.header, robot, options, partial(counts_rows, sheet))
+        spelt = {c: units.one_spelling(c.heading, c.unit, below[c.index]) for c in layout.columns.values()}
+        return _log(sheet, layout, spelt, robot, options)
 
 
 @contextmanager
@@ -78,24 +89,30 @@ def _naming(path: Path) -> Iterator[None]:
         raise InputError(f"{path}: {str(error).removeprefix(f'{path}: ')}") from error
 
 
-def _log(sheet: Sheet, layout: Layout, options: ReadOptions, source: str) -> Log:
+def _log(
+    sheet: Sheet, layout: Layout, spelt: dict[Column, str], robot: Robot | None, options: ReadOptions
+) -> Log:
+    """`spelt` has each column's unit as the file gives it."""
     warnings = list(layout.warnings)
-    angles = _angle_units(layout, options)
+    angles = _angle_units(spelt, options, sheet.title, warnings)
     timed, clock = layout.columns.get(("", TIME)), Clock(sheet)
     if not timed and not options.rate_hz:
         raise InputError("has no time column; name it with --column time=HEADING, or give --rate-hz")
     indices = [*(column.index for column in layout.columns.values()), *layout.stamps]
-    table = sheet.numbers({i: clock.read if timed and i == timed.index else sheet.number for i in indices})
+    by_row = RowJoints(sheet, layout.columns["", JOINT]) if ("", JOINT) in layout.columns else None
+    special = {TIME: clock.read, TORQUE: partial(_switch, sheet)} | ({JOINT: by_row.read} if by_row else {})
+    readers = {c.index: special[c.field] for c in layout.columns.values() if c.field in special}
+    table = sheet.numbers(dict.fromkeys(indices, sheet.number) | readers, in_blocks=not by_row)
     if timed:
-        time, time_unit = _seconds(table[timed.index], timed, clock, options, warnings)
+        time, time_unit = _seconds(table[timed.index], timed, spelt[timed], clock, options, warnings)
     else:
-        time, time_unit = (
-            np.arange(len(table[indices[0]])) / options.rate_hz,
-            f"rows at {options.rate_hz:g} Hz",
-        )
+        count = by_row.ranks(table) if by_row else np.arange(len(table[indices[0]]), dtype=float)
+        time, time_unit = count / options.rate_hz, f"rows at {options.rate_hz:g} Hz"
     for column, unit in angles.items():
         table[column.index] -= 0 if column.field == VELOCITY else units.ZERO.get(unit, 0)
         table[column.index] *= units.RADIANS[unit]
+    if by_row:
+        layout, time, table = by_row.widened(layout, time, table, by_row.names(robot, options, warnings))
 
     rows = {field: _filled(layout, table, field) for field in (TARGET, POSITION, VELOCITY, TORQUE)}
     has_velocities = rows.pop(VELOCITY)
@@ -117,7 +134,7 @@ def _log(sheet: Sheet, layout: Layout, options: ReadOptions, source: str) -> Log
     if timed and in_words != Log.units:
         warnings.append(f"converted from {in_words}")
     return Log(
-        source=source,
+        source=str(sheet.path),
         joints=tuple(layout.joints.values()),
         targets=series(TARGET, TARGET),
         positions=series(POSITION, POSITION),
@@ -129,29 +146,38 @@ def _log(sheet: Sheet, layout: Layout, options: ReadOptions, source: str) -> Log
     )
 
 
-def _angle_units(layout: Layout, options: ReadOptions) -> dict[Column, str]:
+def _switch(sheet: Sheet, cell: str, column: int) -> float:
+    word = cell.strip().casefold()
+    return _SWITCH[word] if word in _SWITCH else sheet.number(cell, column)
+
+
+def _angle_units(
+    spelt: dict[Column, str], options: ReadOptions, title: str, warnings: list[str]
+) -> dict[Column, str]:
     said = {
-        column: units.angle_unit(
-            column.heading, column.unit, options.angle_unit, rate=column.field == VELOCITY
-        )
-        for column in layout.columns.values()
+        column: units.angle_unit(column.heading, unit, options.angle_unit, rate=column.field == VELOCITY)
+        for column, unit in spelt.items()
         if column.field in (TARGET, POSITION, VELOCITY)
     }
     silent = [column for column, unit in said.items() if unit is None]
-    other = [column for column, unit in said.items() if unit in ("deg", "ticks")]
+    other = [column for column, unit in said.items() if unit in ("deg", "mrad", "ticks")]
     if silent and other:
         raise InputError(
             f"{other[0].heading!r:.80} has a unit and {silent[0].heading!r:.80} has none; "
             "put one in each heading, or give --angle-unit"
         )
+    if silent and (word := _OTHER_ANGLES.search(title)):
+        warnings.append(
+            f"the title says {word[0]}, but angles are taken as radians; --angle-unit gives theirs"
+        )
     return {column: unit or "rad" for column, unit in said.items()}
 
 
 def _seconds(
-    time: Floats, column: Column, clock: Clock, options: ReadOptions, warnings: list[str]
+    time: Floats, column: Column, spelt: str, clock: Clock, options: ReadOptions, warnings: list[str]
 ) -> tuple[Floats, str]:
     """The time column in seconds, and what it held in words."""
-    unit = units.time_unit(column.heading, column.unit, options.time_unit)
+    unit = units.time_unit(column.heading, spelt, options.time_unit)
     if options.rate_hz:
         warnings.append(f"ignored --rate-hz: the rows have a time, in {column.heading}")
     if clock.kind and clock.kind != NUMBERS:

@@ -88,7 +88,7 @@ def choose_topics(topics: dict[str, Topic], options: ReadOptions, given: set[str
     commands = [name for name in usable if topics[name].is_controller or _COMMAND.search(name)]
     states = [name for name in usable if name not in commands and not topics[name].bare_numbers]
     chosen: dict[str, Topic] = {}
-    if TARGET not in given:
+    if TARGET not in given and (commands or len(usable) > 1 or options.target_topic is not None):
         last = [
             name for name in commands if name.replace(ours.COMMANDS, ours.APPLIED) not in {*topics} - {name}
         ]

@@ -7,7 +7,7 @@ from array import array
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from itertools import islice
+from itertools import islice, product
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +17,7 @@ from servotwin_core.units import Floats
 
 _MAX_BYTES = 2 * 10**9
 _MAX_TITLE_LINES = 100
+_MAX_TITLE_CHARACTERS = 10**5
 _MAX_LINE_CHARACTERS = 10**6
 _MAX_COLUMNS = 16_384
 _MAX_NUMBERS = 250 * 10**6
@@ -25,41 +26,66 @@ _BLOCK_CHARACTERS = 2 * 10**6
 _ROW_BY_ROW_NUMBERS = 200_000
 """A file with fewer is read in less time than pyarrow takes to load."""
 _GROUPED = re.compile(r"\D?[1-9]\d{0,2}([.,\s']\d{3})+")
+_NUMERIC = re.compile(r"\W*\d[\d\W_eTZ]*")
 _SEPARATORS = ",;\t|"
+_COMMENT = re.compile(r"#(?!\d|(\S+[!?]|N/?\w|#+)\s*$)", re.IGNORECASE)
+"""Not a row's number, a spreadsheet's error such as #REF!, or the #### of a column that is too narrow."""
+_LINE_ENDS = "\r\n"
 _MISSING = {"", "na", "n/a", "#n/a", "null", "none"}
+
+_Test = Callable[[list[str]], bool]
 
 
 class Sheet:
-    """The rows under the first line that `is_header` accepts. `expected` describes that line."""
+    """The rows under the first line that `is_header` accepts, or else `failing_that`.
 
-    def __init__(self, path: Path, is_header: Callable[[list[str]], bool], expected: str) -> None:
+    `expected` describes that line.
+    """
+
+    def __init__(self, path: Path, is_header: _Test, expected: str, *failing_that: _Test) -> None:
         if path.stat().st_size > _MAX_BYTES:
             raise InputError(f"{path}: larger than the limit of {_MAX_BYTES / 1e9:g} GB for a CSV file")
-        self._path = path
+        self.path = path
         self._decimal_marks: dict[str, str] = {}
         self._sure_mark: str | None = None
         self._line = 0
         self.warnings: list[str] = []
-        top = list(islice(self._lines(), _MAX_TITLE_LINES))
-        for first in range(len(top)):
-            for self._separator in _SEPARATORS:
-                self._read_header(top, first)
-                if is_header(self.header):
+        top = _block(islice(enumerate(text_lines(path)), _MAX_TITLE_LINES), _MAX_TITLE_CHARACTERS)
+        lines = [line for _, line in top]
+        # Spaces come last, since any title has them.
+        for separators, accepts in product((_SEPARATORS, " "), (is_header, *failing_that)):
+            for first, self._separator in product(range(len(lines)), separators):
+                self._read_header(lines, first)
+                if accepts(self.header):
+                    self.title = "".join(lines[:first])
                     return
-        start = next((line.strip() for line in top if line.strip()), None)
+        start = next((line.strip() for line in lines if line.strip()), None)
         found = f"the file starts with {start[:80]!r}" if start else "the file is empty"
         raise InputError(f"{path}: no header row with {expected}; {found}")
+
+    def take_units(self, is_unit: Callable[[str], bool]) -> list[str]:
+        """Each column's unit, if the next row has units and no numbers. That row is then no data."""
+        below = self._parse(islice(self._lines(), self._header_line, self._header_line + _MAX_TITLE_LINES))
+        row = next((cells for cells in below if any(map(str.strip, cells))), [])
+        units = [cell.strip("#-()[] \t") for cell in row[row[:1] == ["#"] and self._separator == " " :]]
+        if len(units) < 2 or not any(map(is_unit, units)) or any(map(_NUMERIC.fullmatch, units)):
+            units = []
+        else:
+            self._header_line = self._line
+        return units + [""] * (len(self.header) - len(units))
 
     def rows(self) -> Iterator[list[str]]:
         """Each row that holds something, with as many cells as the header."""
         return self._rows(islice(self._lines(), self._header_line, None))
 
-    def numbers(self, readers: Mapping[int, Callable[[str, int], float]]) -> dict[int, Floats]:
-        """Whole columns, each through its reader, which must agree with `number` on a plain number.
+    def numbers(
+        self, readers: Mapping[int, Callable[[str, int], float]], *, in_blocks: bool = True
+    ) -> dict[int, Floats]:
+        """Whole columns, each through its reader.
 
-        Blocks of lines that hold only plain numbers go to pyarrow, and the rest row by row.
+        With `in_blocks`, lines that hold only plain numbers go to pyarrow, so the readers must agree with it.
         """
-        source = islice(enumerate(text_lines(self._path), 1), self._header_line, None)
+        source = islice(enumerate(text_lines(self.path), 1), self._header_line, None)
         waiting: deque[tuple[int, str]] = deque()
         table = array("d")
 
@@ -71,19 +97,19 @@ class Sheet:
         for cells in self._rows(lines()):
             table.extend([read(cells[index], index) for index, read in readers.items()])
             while (
-                not waiting and _ROW_BY_ROW_NUMBERS < len(table) <= _MAX_NUMBERS and (block := _block(source))
+                in_blocks
+                and not waiting
+                and _ROW_BY_ROW_NUMBERS < len(table) <= _MAX_NUMBERS
+                and (block := _block(source, _BLOCK_CHARACTERS))
             ):
                 if (quick := self._at_once([line for _, line in block], list(readers))) is None:
                     waiting.extend(block)
                 else:
                     table.frombytes(quick.tobytes())
-            if len(table) > _MAX_NUMBERS:
-                raise InputError(
-                    f"{self._path}: more than the limit of {_MAX_NUMBERS:,} cells; split the file"
-                )
+            require_few_cells(len(table), self.path)
         if self._decimal_marks and not self._sure_mark:
             raise InputError(
-                f"{self._path}: {next(iter(self._decimal_marks.values()))} may have a decimal mark or a "
+                f"{self.path}: {next(iter(self._decimal_marks.values()))} may have a decimal mark or a "
                 "thousands separator; save the numbers without the separator, or with four decimals"
             )
         return dict(zip(readers, np.frombuffer(table).reshape(-1, len(readers)).T, strict=True))
@@ -93,7 +119,7 @@ class Sheet:
         needed = max(index for index, name in enumerate(self.header, 1) if name)
         short: list[tuple[int, list[str]]] = []
         for cells in self._parse(lines):
-            if not any(map(str.strip, cells)) or cells[0].startswith("# "):
+            if not any(map(str.strip, cells)) or _COMMENT.match(cells[0]):
                 continue
             if short:
                 self._line, cells = short[0]
@@ -108,9 +134,7 @@ class Sheet:
             elif cells[0].strip() != self.header[0] or [cell.strip() for cell in cells] != self.header:
                 yield cells
         if short:
-            self.warnings.append(
-                f"dropped line {short[0][0]}, the last of {self._path.name}: it is cut short"
-            )
+            self.warnings = [f"dropped line {short[0][0]}, the last of {self.path.name}: it is cut short"]
 
     def number(self, cell: str, column: int) -> float:
         """The value of a cell in the current row; NaN if it is empty."""
@@ -118,7 +142,7 @@ class Sheet:
         if mark != self._sure_mark and mark in cell:
             self._note_mark(mark, cell.strip())
         try:
-            return float(cell.replace(",", ".").replace("\N{MINUS SIGN}", "-"))
+            return float(cell.replace(",", ".").replace("\N{MINUS SIGN}", "-").replace("_", "?"))  # Not 0_5.
         except ValueError:
             if cell.strip().casefold() in _MISSING:
                 return math.nan
@@ -127,7 +151,7 @@ class Sheet:
 
     def error(self, cause: str) -> InputError:
         """A complaint about the current row."""
-        return InputError(f"{self._path}: line {self._line}: {cause}")
+        return InputError(f"{self.path}: line {self._line}: {cause}")
 
     def _read_header(self, top: list[str], first: int) -> None:
         """Take the row that starts at `top[first]`. A quoted heading may hold line breaks."""
@@ -135,8 +159,10 @@ class Sheet:
         cells: list[str] = []
         with suppress(csv.Error):  # A title may leave a quote open.
             cells = next(reader)
+        if self._separator == " ":  # As `numpy.savetxt` writes it, after a #.
+            cells = cells[cells[:1] == ["#"] :][:_MAX_COLUMNS]
         if len(cells) > _MAX_COLUMNS:
-            raise InputError(f"{self._path}: line {first + 1}: more than the limit of {_MAX_COLUMNS} columns")
+            raise InputError(f"{self.path}: line {first + 1}: more than the limit of {_MAX_COLUMNS} columns")
         self.header, self._header_line = [cell.strip() for cell in cells], first + reader.line_num
 
     def _note_mark(self, mark: str, cell: str) -> None:
@@ -157,6 +183,8 @@ class Sheet:
 
         if any(line.lstrip(' "').startswith("#") or line.count('"') % 2 for line in lines):
             return None
+        if self._separator == " " and any("  " in f" {line.rstrip(_LINE_ENDS)} " for line in lines):
+            return None  # Padding, which pyarrow would take for empty cells.
         names = [str(index) for index in columns]
         try:
             table = arrow.read_csv(
@@ -182,14 +210,19 @@ class Sheet:
             raise self.error(f"{error}; is a quote left open?") from error
 
     def _lines(self) -> Iterator[str]:
-        for number, line in enumerate(text_lines(self._path), 1):
+        for number, line in enumerate(text_lines(self.path), 1):
             self._line = number
             yield line
 
 
-def _block(numbered: Iterator[tuple[int, str]]) -> list[tuple[int, str]]:
+def require_few_cells(count: int, path: Path) -> None:
+    if count > _MAX_NUMBERS:
+        raise InputError(f"{path}: more than the limit of {_MAX_NUMBERS:,} cells; split the file")
+
+
+def _block(numbered: Iterator[tuple[int, str]], characters: int) -> list[tuple[int, str]]:
     block, size = [], 0
-    while size < _BLOCK_CHARACTERS and (line := next(numbered, None)):
+    while size < characters and (line := next(numbered, None)):
         block.append(line)
         size += len(line[1])
     return block
