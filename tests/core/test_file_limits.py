@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from servotwin_core.errors import InputError
-from servotwin_core.schema import read_json, read_yaml
+from servotwin_core.schema import Number, Section, read_json, read_yaml, validate
 
 
 @pytest.mark.parametrize("read", [read_json, read_yaml])
@@ -57,3 +57,52 @@ def test_both_readers_give_back_what_json_wrote(tmp_path_factory, value):
     path = tmp_path_factory.getbasetemp() / "value.json"
     path.write_text(json.dumps(value))
     assert read_json(path) == read_yaml(path) == value
+
+
+@pytest.mark.parametrize(
+    ("read", "content", "cause"),
+    [
+        (read_json, b" \n", "the file is empty"),
+        (read_json, b'{"a": 1,\n}', "line 2.*remove the comma"),
+        (read_json, b'{"a": [1,]}', "remove the comma"),
+        (read_json, b'// note\n{"a": 1}', "no comments"),
+        (read_json, b"{'a': 1}", "double quotes"),
+        (read_json, '{"a": \u201cb\u201d}'.encode(), "double quotes"),
+        (read_json, b'{"a": 0,5}', "decimal point"),
+        (read_json, b'{"a": [1', "cut short"),
+        (read_json, b'{"a": "\xe9"}', "not UTF-8"),
+        (read_yaml, b"a: \xe9t", "not UTF-8"),
+        (read_yaml, b"a: \x1b", "control character 0x1b"),
+        (read_yaml, b"a:\n\tb: 1", "line 2.*not tabs"),
+        (read_yaml, "a:\xa01\nb: 2".encode(), "line 2.*no-break space"),
+        (read_yaml, b"a: 1\nb: 2\na: 3", 'line 3.*duplicate key "a"'),
+        (read_yaml, b'a: "open\nb: 2\n', "quoted scalar, from line 1"),
+    ],
+)
+def test_a_slip_of_typing_is_named_in_one_line(tmp_path, read, content, cause):
+    (tmp_path / "typed").write_bytes(content)
+    with pytest.raises(InputError, match=rf"\A.*typed: .*{cause}.*\Z"):
+        read(tmp_path / "typed")
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [("", "lines, but it is empty"), ("a:", "a: .*it is empty"), ("a: 0,5", "decimal point")],
+)
+def test_an_empty_value_or_a_decimal_comma_is_named(tmp_path, text, cause):
+    class File(Section):
+        a: Number
+
+    (path := tmp_path / "a.yaml").write_text(text)
+    with pytest.raises(InputError, match=cause):
+        validate(File, read_yaml(path), path)
+
+
+@given(st.text("a1:,-[]{}\"'&*!%#|> \t\n", max_size=20), st.sampled_from([read_json, read_yaml]))
+@pytest.mark.filterwarnings("ignore")
+def test_any_text_is_read_or_refused_with_the_files_name(tmp_path_factory, text, read):
+    (path := tmp_path_factory.getbasetemp() / "any").write_text(text)
+    try:
+        read(path)
+    except InputError as error:
+        assert str(error).startswith(f"{path}: ")

@@ -1,6 +1,7 @@
 """Validation of users' YAML and JSON files, with messages that give the file, the key and the choices."""
 
 import json
+import re
 from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
@@ -18,8 +19,9 @@ from pydantic import (
 from pydantic_core import ErrorDetails
 from ruamel.yaml import YAML
 from ruamel.yaml.composer import Composer
-from ruamel.yaml.error import YAMLError
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.events import AliasEvent
+from ruamel.yaml.reader import ReaderError
 
 from servotwin_core.errors import InputError, unknown
 
@@ -27,6 +29,20 @@ MAX_FILE_BYTES = 1_000_000
 _MAX_DEPTH = 50
 _MAX_YAML_VALUES = 100_000
 _TOO_DEEP = f"nested too deeply: the limit is {_MAX_DEPTH} levels"
+_NOT_TEXT = "not UTF-8 text; save it as UTF-8"
+_JSON_SLIPS = {
+    r"\A\s*\0\Z": "the file is empty",
+    r",\s*\0[]}]|\0,\s*[]}]": "remove the comma before the closing bracket",
+    r"\0(//|/\*|#)": "JSON has no comments",
+    r"\0['\u2018\u201c\u201e]": 'text goes in plain double quotes, "like this"',
+    r"\d,\0\d": "numbers need a decimal point, not a comma",
+    r"\0\Z": "the file is cut short",
+}
+_YAML_SLIPS = {
+    r"\0\t": "indent with spaces, not tabs",
+    r"\xa0": "there is a no-break space near it; type a plain one",
+}
+"""What people type, as it looks around the fault, whose place is marked with a zero character."""
 
 
 class Section(BaseModel):
@@ -126,16 +142,42 @@ def read_yaml(path: Path) -> Any:
         return _shallow(yaml.load(read_bytes(path)))
     except _OverLimit as error:
         raise InputError(f"{path}: {error}") from None
+    except ReaderError as error:
+        cause = (
+            f"holds the control character {error.character:#x}" if error.encoding == "unicode" else _NOT_TEXT
+        )
+        raise InputError(f"{path}: {cause}") from error
     # The loader lets the last four through, for a list as a key, `!!bool maybe` or `%YAML 1.9`.
     except (YAMLError, ValueError, TypeError, LookupError, AssertionError) as error:
-        cause = str(error).replace('in "<byte string>", ', "at ").split("To suppress this check")[0].strip()
-        raise InputError(f"{path}: not valid YAML: {cause}") from error
+        raise InputError(f"{path}: not valid YAML: {_yaml_fault(error)}") from error
+
+
+def _yaml_fault(error: Exception) -> str:
+    if not (isinstance(error, MarkedYAMLError) and (mark := error.problem_mark)):
+        return str(error).splitlines()[0]
+    start = error.context_mark or mark
+    context = f" ({error.context}, from line {start.line + 1})" if start.line < mark.line else ""
+    slip = _slip(_YAML_SLIPS, mark.buffer, mark.pointer)
+    return f"line {mark.line + 1}, column {mark.column + 1}: {error.problem:.200}{context}{slip}"
+
+
+def _slip(slips: dict[str, str], text: str, place: int) -> str:
+    """The fix for a fault at `place`, from the text around it."""
+    above = "\n".join(text[max(place - 200, 0) : place].split("\n")[-2:])
+    near = above + "\0" + text[place : place + 200].rstrip("\0")
+    return next((f"; {fix}" for slip, fix in slips.items() if re.search(slip, near)), "")
 
 
 def read_json(path: Path, limit: int = MAX_FILE_BYTES) -> Any:
     """Parse JSON. A key given twice is an error."""
     try:
         return _shallow(json.loads(read_bytes(path, limit), object_pairs_hook=_without_repeats))
+    except json.JSONDecodeError as error:
+        raise InputError(
+            f"{path}: not valid JSON: {error}{_slip(_JSON_SLIPS, error.doc, error.pos)}"
+        ) from error
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path}: {_NOT_TEXT}") from error
     except ValueError as error:
         raise InputError(f"{path}: not valid JSON: {error}") from error
     except (RecursionError, _OverLimit):
@@ -164,9 +206,15 @@ def _explain(error: ErrorDetails) -> str:
     elif error["type"] == "missing":
         cause = "is required"
     elif error["type"] in ("model_type", "dict_type"):
-        cause = "expected `key: value` lines"
+        cause = "expected `key: value` lines" + (", but it is empty" if error["input"] is None else "")
+    elif error["type"] == "too_short" and not error["input"]:
+        cause = "is empty"
     else:
         cause = error["msg"].replace("Input should", "should")
         if isinstance(error["input"], str | int | float):
             cause += f", got {error['input']!r:.60}"
+        elif error["input"] is None:
+            cause += ", but it is empty"
+        if error["type"] == "float_parsing" and re.fullmatch(r"-?\d+,\d+", str(error["input"])):
+            cause += "; write a decimal point, and no thousands separator"
     return f"{key}: {cause}" if key else cause
