@@ -17,7 +17,9 @@ from ruamel.yaml import YAML
 
 from bag_making import JOINT_STATE, RECEIVED_NS, STORE, STRING, state
 from replay_compare import formats
+from replay_compare.formats import _bag
 from replay_compare.formats.bag_writer import BagWriter
+from replay_compare.read_options import ReadOptions
 from servotwin_core.errors import InputError
 from support import SHARED
 
@@ -201,7 +203,8 @@ def test_joints_are_matched_by_name_whatever_each_messages_layout(tmp_path_facto
     raws = [
         state(1 + i / 50, joints, (), frame, little) for i, (joints, frame, little) in enumerate(messages)
     ]
-    log = formats.load(record(tmp_path_factory.mktemp("b"), {"/joint_states": raws, "/joint_commands": raws}))
+    bag = record(tmp_path_factory.mktemp("b"), {"/joint_states": raws, "/joint_commands": raws})
+    log = _bag.read(bag, None, ReadOptions())  # `load` would take random angles for wraps and false samples.
     expected = [[joints.get(name, np.nan) for name in log.joints] for joints, _, _ in messages]
     assert set(log.joints) == {name for joints, _, _ in messages for name in joints}
     assert_array_equal(log.positions.values, expected)
