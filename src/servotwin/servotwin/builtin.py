@@ -12,6 +12,10 @@ def robot_file(name: str) -> Path:
     return _find("robot", name, _CONFIG / "robots", ".yaml")
 
 
+def is_built_in(robot: str) -> bool:
+    return robot_file(robot).resolve().parent == _CONFIG / "robots"
+
+
 def policy_file(name: str) -> Path:
     """The file that `--policy` means: a built-in name, or a path."""
     return _find("policy", name, _CONFIG / "policies", ".onnx")

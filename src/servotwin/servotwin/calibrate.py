@@ -1,4 +1,4 @@
-"""`servotwin calibrate`: chooses the file to write, and the source of the zeros."""
+"""`servotwin robot` and `calibrate`: choose the robot file to write, and the source of the zeros."""
 
 from pathlib import Path
 
@@ -10,6 +10,14 @@ from servotwin.bench import EMULATED, port_of
 from servotwin.builtin import robot_file
 from servotwin_core.errors import InputError, ServotwinError
 from servotwin_core.robot import Robot, load_robot
+
+
+def copy_robot(robot: str, out: Path, model: Path | None = None) -> None:
+    if str(out) == "-" or out.exists():
+        raise InputError(f"{out}: --out needs the name of a new file")
+    if model is not None and not model.is_file():
+        raise InputError(f"{model}: no such MJCF file")
+    RobotFile(robot_file(robot), out, model).save({})
 
 
 def calibrate(

@@ -7,13 +7,15 @@ from pathlib import Path
 import numpy as np
 
 from mujoco_sim_node.params import Params, load_params
+from replay_compare.diagnosis._next import fit_flags, must_record_again
 from replay_compare.diagnosis._replays import Replays
 from replay_compare.diagnosis._search import search
 from replay_compare.diagnosis._shares import share_mistakes, split
+from replay_compare.diagnosis._stiffness import with_best_gains
 from replay_compare.diagnosis._timing import base_moved, lag, with_sensor_delays
 from replay_compare.diagnosis._transfer import Trial, Twist
 from replay_compare.diagnosis._twin import Twin
-from replay_compare.diagnosis.checks import Checked, check_setup
+from replay_compare.diagnosis.checks import GAIN, Checked, check_setup
 from replay_compare.diagnosis.finding import Finding
 from replay_compare.diagnosis.result import Diagnosis, JointGap
 from replay_compare.fit import fit
@@ -85,10 +87,11 @@ def _open_loop(
     whole = max(float(before.sum()), 1e-12)
 
     moving = base_moved(replays, start)
-    found = start if moving and not even_walking else _explained(checked.log, replays, start)
-    if fewer := _without_refuted_gains(checked, given, found):
+    found = start if moving and not even_walking else _explained(checked, replays, start)
+    if fewer := _without_refuted_gains(checked, start, found):
         return _open_loop(log, given, even_walking, fewer)
-    left = replays.errors([found])[0]
+    checked, start = _with_true_sizes(checked, start, found)
+    mended, left = replays.errors([start, found])
     names, measured = given.robot.names, np.flatnonzero(replays.counts)
     joints = {
         names[index]: JointGap(
@@ -132,38 +135,51 @@ def _open_loop(
         undecided=checked.undecided,
         hanging_free=not moving and all(each.cause != "contact" for each in findings),
         seconds_used=float(sum(np.ptp(piece.time) for piece in replays.pieces)),
+        record_again=must_record_again(findings),
+        fit_flags=fit_flags(findings, checked.given.findings),
         warnings=tuple(dict.fromkeys(warnings)),
     )
     return diagnosis, found
 
 
-def _without_refuted_gains(checked: Checked, given: Twin, found: Twin) -> Checked | None:
+def _without_refuted_gains(checked: Checked, start: Twin, found: Twin) -> Checked | None:
     """The checks can take added inertia for a wrong P gain. The simulator then puts most of it back."""
-    joints = dict(checked.robot.joints)
-    refuted = []
-    for each in checked.findings:
-        if each.cause == "gain" and (name := each.joint) and not checked.log.run_info.get("servo_settings"):
-            claimed = np.log(joints[name].gains.p / given.robot.joints[name].gains.p)
-            undone = np.log(given.params[name].error_gain_ratio / found.params[name].error_gain_ratio)
-            if claimed and undone / claimed > 0.5:
-                joints[name] = joints[name].model_copy(update={"gains": given.robot.joints[name].gains})
-                refuted.append(each)
-    if not refuted:
-        return None
-    kept = tuple(each for each in checked.findings if each not in refuted)
-    return replace(checked, findings=kept, robot=checked.robot.model_copy(update={"joints": joints}))
+    undone = checked.undone
+    for each in undone.hidden:
+        if each.key == GAIN and np.log(_more_gain(each.joint, start, found)) / np.log(each.value) < -0.5:
+            undone = undone.with_gain(each.joint, "p", checked.given.p_gain(each.joint))
+            undone = replace(undone, hidden=tuple(other for other in undone.hidden if other != each))
+    return None if undone is checked.undone else replace(checked, undone=undone)
 
 
-def _explained(log: Log, replays: Replays, start: Twin) -> Twin:
+def _with_true_sizes(checked: Checked, start: Twin, found: Twin) -> tuple[Checked, Twin]:
+    """What the simulator changed of a hidden gain or limit belongs to that finding, and is no second one."""
+    hidden, params = [], dict(start.params)
+    for each in checked.undone.hidden:
+        fitted = getattr(found.params[each.joint], each.key)
+        params[each.joint] = params[each.joint].model_copy(update={each.key: fitted})
+        size = (
+            each.value * _more_gain(each.joint, start, found) if each.key == GAIN else min(each.value, fitted)
+        )
+        hidden.append(replace(each, value=size))
+    return replace(checked, undone=replace(checked.undone, hidden=tuple(hidden))), Twin(start.robot, params)
+
+
+def _more_gain(joint: str, start: Twin, found: Twin) -> float:
+    return found.params[joint].error_gain_ratio / start.params[joint].error_gain_ratio
+
+
+def _explained(checked: Checked, replays: Replays, start: Twin) -> Twin:
     """The fewest changes that explain the log. Where no few do, a whole fit, if it is clearly closer."""
     found = search(replays, start)
     left = replays.errors([found])[0, replays.counts > 0].mean()
     if left > _WORTH_A_FIT_RAD:
         with suppress(InputError):  # A log too poor to fit keeps what the search found.
-            fitted = _fitted(log, start, replays.moved)
+            fitted = _fitted(checked.log, start, replays.moved)
             if replays.errors([fitted])[0, replays.counts > 0].mean() < _CLEARLY_CLOSER * left:
                 found = fitted
-    return with_sensor_delays(replays, found)
+    claimed = [each.joint for each in checked.undone.hidden if each.key == GAIN]
+    return with_sensor_delays(replays, with_best_gains(replays, start, found, claimed))
 
 
 def _fitted(log: Log, start: Twin, moved: Bools) -> Twin:

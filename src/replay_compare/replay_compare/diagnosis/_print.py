@@ -2,7 +2,6 @@
 
 from rich import box
 from rich.console import Console
-from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
@@ -23,7 +22,7 @@ def print_diagnosis(diagnosis: Diagnosis, console: Console) -> None:
         console.print(
             Text.assemble(title, (" (set-up mistake)" if each.mistake else "", "red"), style="bold")
         )
-        console.print(Padding(plain(each.advice), (0, 0, 0, 8), expand=False))
+        _print_wrapped(plain(each.advice), console, indent=8)
     if diagnosis.negligible:
         console.print("There is no gap to speak of: that is less than one encoder tick.")
     else:
@@ -39,7 +38,13 @@ def print_diagnosis(diagnosis: Diagnosis, console: Console) -> None:
     for warning in dict.fromkeys(
         diagnosis.warnings + (diagnosis.transfer.warnings if diagnosis.transfer else ())
     ):
-        console.print(Text.assemble(("warning: ", "yellow"), plain(warning)))
+        _print_wrapped(Text.assemble(("warning: ", "yellow"), plain(warning)), console)
+
+
+def _print_wrapped(text: Text, console: Console, indent: int = 0) -> None:
+    for line in text.wrap(console, max(console.width - indent, 20)):
+        line.rstrip()
+        console.print(Text(" " * indent) + line, soft_wrap=True)
 
 
 def _print_transfer(transfer: Transfer, console: Console) -> None:

@@ -24,7 +24,8 @@ class Replays:
     """With the base held. Arrays have a row for each sample used, and a column for each robot joint."""
 
     def __init__(self, log: Log, twin: Twin, spans: Sequence[slice] | None = None) -> None:
-        staged = stage(log, twin.robot.with_base("fixed"), twin.params)
+        # The checks have compared the bag's registers with the robot file, which `twin` may no longer be.
+        staged = stage(replace(log, run_info={}), twin.robot.with_base("fixed"), twin.params)
         self.warnings = staged.warnings
         self.log = replace(
             log,

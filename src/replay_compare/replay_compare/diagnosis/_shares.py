@@ -5,25 +5,19 @@ from dataclasses import replace
 
 import numpy as np
 
+from replay_compare.diagnosis._alike import common
 from replay_compare.diagnosis._replays import Replays
 from replay_compare.diagnosis._shapley import shapley
 from replay_compare.diagnosis._twin import Twin
 from replay_compare.diagnosis._wording import advice, changes, size_of
 from replay_compare.diagnosis.finding import Finding
-from servotwin_core.units import Bools, Floats
+from servotwin_core.units import Floats
 
-_ALIKE = 0.25
-"""Sizes within this share of their median are alike. One that is twice as far off stays its own finding."""
-_MOST = 0.75
-_NEARLY_ALL = 0.9
-"""A cause is common if nearly all joints that moved have it, and most of their sizes are alike."""
 _LEAST_SHARE = 0.01
 """Of the gap that the set-up leaves. A smaller finding is left to the unexplained rest."""
 _HIDDEN = 5
 """One that adds error, by ceasing to hide another, must be this many times larger."""
 _EXACT_CAUSES = 5
-_ALIKE_DELAY_S = 0.012
-"""Delays this close are alike too: a real joint's is known no better."""
 
 
 def split(replays: Replays, start: Twin, found: Twin, whole: float) -> list[Finding]:
@@ -84,18 +78,6 @@ def _findings(replays: Replays, start: Twin, found: Twin, cause: str, removed: F
     if cause == "contact":  # One surface, whichever links meet it.
         return [finding(0, owners[0], removed.sum())]
     shares = _with_spill(removed[have], removed.sum())
-    middle, common = _common(sizes) if have[replays.moved].mean() >= _NEARLY_ALL else (0, have[have] & False)
-    apart = [finding(index, owners[index], shares[index]) for index in np.flatnonzero(~common).tolist()]
-    return [finding(middle, None, shares[common].sum()), *apart] if common.any() else apart
-
-
-def _common(sizes: list[tuple[float | None, str]]) -> tuple[int, Bools]:
-    """The median of `sizes`, and those that it stands for: none, unless most are alike."""
-    units = {unit for _, unit in sizes}
-    amounts = np.array([size or 0.0 for size, _ in sizes])
-    amounts = np.log(amounts) if units == {"ratio"} else amounts
-    middle = int(np.argsort(amounts)[len(amounts) // 2])
-    least = _ALIKE_DELAY_S / _ALIKE if units == {"s"} else 1e-12
-    off = np.abs(amounts - amounts[middle]) / max(abs(amounts[middle]), least)
-    alike = len(sizes) > 1 and len(units) == 1 and (off <= _ALIKE).mean() >= _MOST
-    return middle, (off <= 2 * _ALIKE) & alike
+    middle, shared = common(sizes, int((have | replays.moved).sum()))
+    apart = [finding(index, owners[index], shares[index]) for index in np.flatnonzero(~shared).tolist()]
+    return [finding(middle, None, shares[shared].sum()), *apart] if shared.any() else apart

@@ -69,6 +69,10 @@ class Diagnosis:
     hanging_free: bool
     """False if the log shows that the base moved, or that a link met a surface."""
     seconds_used: float
+    record_again: bool
+    """A mistake is in the log's angles, so a fit needs a new one."""
+    fit_flags: tuple[str, ...]
+    """For `servotwin fit`, so that it models what was found."""
     warnings: tuple[str, ...]
     transfer: Transfer | None = None
 

@@ -27,10 +27,11 @@ _KEYS = ("limits", "offset", "sign")
 class RobotFile:
     """Checks its destination when made, which is before anyone has moved a joint."""
 
-    def __init__(self, source: Path, out: Path | None = None) -> None:
+    def __init__(self, source: Path, out: Path | None = None, model: Path | None = None) -> None:
+        """`model` replaces the file's MJCF."""
         self.path = (out or source).resolve()
         self.robot = load_robot(source)
-        self._source = source
+        self._source, self._model = source, model
         if self.path.exists() and not self.path.samefile(source):
             raise InputError(f"{out}: exists. To change it, give it as --robot; or choose another name")
         if not self.path.parent.is_dir():
@@ -42,13 +43,14 @@ class RobotFile:
     def save(self, changes: Changes) -> None:
         """All or nothing: the file is replaced only by one that reads back as asked."""
         text = self._text()
-        robot = load_robot(self._source)
+        robot = load_robot(self._source, self._model)
+        paths = self._paths(robot)
         wanted = {name: dict(joint) | dict(changes.get(name, {})) for name, joint in robot.joints.items()}
         # Twice, since a joint that takes its keys from another with `<<` must not take the new ones.
         by_hand = InputError(f"{self.path}: its layout cannot be edited; enter this by hand: {dict(changes)}")
         for _ in range(2):
             try:
-                text = self._edited(text, robot, wanted)
+                text = self._edited(text, robot, wanted, paths)
                 robot = validate(Robot, YAML(typ="safe", pure=True).load(text), self.path)
             except YAMLError:
                 raise by_hand from None
@@ -64,7 +66,7 @@ class RobotFile:
         except UnicodeDecodeError:
             raise InputError(f"{self._source}: save it as UTF-8 to have it edited") from None
 
-    def _edited(self, text: str, robot: Robot, wanted: Changes) -> str:
+    def _edited(self, text: str, robot: Robot, wanted: Changes, paths: Mapping[str, str]) -> str:
         body = text.removeprefix("\ufeff")
         lines = body.replace("\r\n", "\n")
         yaml = YAML()
@@ -77,21 +79,25 @@ class RobotFile:
             for key in _KEYS:
                 if getattr(joint, key) != wanted[name][key]:
                     _put(joints[name], key, wanted[name][key])
-        self._keep_paths(document, robot)
+        for key, path in paths.items():
+            section = document["simulation"] if key == "params" else document
+            if key in section:
+                section[key] = path
+            else:
+                section.insert(list(section).index("name") + 1, key, path)
         merged = _only_changes(lines, before, _dump(yaml, document))
         return text.removesuffix(body) + (merged.replace("\n", "\r\n") if "\r\n" in body else merged)
 
-    def _keep_paths(self, document: Any, robot: Robot) -> None:
-        if self._source.parent.resolve() == self.path.parent or self._source.resolve() == self.path:
-            return
-        for section, key, path in (
-            (document, "model", robot.model),
-            (document.get("simulation"), "params", robot.simulation.params),
-        ):
-            if path is not None:
-                path = path.resolve()
-                nearby = path.is_relative_to(self.path.parent)
-                section[key] = str(path.relative_to(self.path.parent) if nearby else path)
+    def _paths(self, robot: Robot) -> dict[str, str]:
+        """Those that must be written anew, as seen from the new file."""
+        folder = self.path.parent
+        moved = self._source.parent.resolve() != folder and self._source.resolve() != self.path
+        paths = {"model": robot.model, "params": robot.simulation.params} if moved else {"model": self._model}
+        whole = {key: path.resolve() for key, path in paths.items() if path is not None}
+        return {
+            key: str(path.relative_to(folder) if path.is_relative_to(folder) else path)
+            for key, path in whole.items()
+        }
 
     def _replace(self, text: str) -> None:
         try:

@@ -9,7 +9,7 @@ from servo_hw_interface.doctor.report import Finding, ServoState
 from servo_hw_interface.family import reach
 from servo_hw_interface.registers import Values
 from servo_hw_interface.servos import Servos
-from servotwin_core.robot import Robot
+from servotwin_core.robot import Joint, Robot
 from servotwin_core.units import TICK_RAD
 
 _VOLTAGE_UNIT = 0.1  # V, in both families
@@ -18,6 +18,9 @@ _SUPPLY_TOLERANCE = 0.15
 _WARM_MARGIN_C = 10
 _MOST_OUTSIDE_RAD = 0.5
 """As at torque-on."""
+_CLEAR_HOME_RAD = 0.3
+_MIRRORED = 0.25
+"""A reading within this share of the way from zero to home counts as home's mirror image."""
 _FACTORY_OVERLOAD_LEVEL = 80  # % duty, in Feetech's table
 _REMEDIES = {
     "temperature": "let it cool, and lighten its load",
@@ -74,6 +77,7 @@ def check_servo(servos: Servos, name: str, state: ServoState) -> Iterator[Findin
         fix = "none if that protection is meant, as on LeRobot's grippers; else raise register 36"
         yield Finding("warn", "overload_level", name, problem, fix)
     yield from check_pose(servos, name, state)
+    yield from _mirrored(name, joint, state.position_rad)
 
 
 def check_pose(servos: Servos, name: str, state: ServoState) -> Iterator[Finding]:
@@ -97,6 +101,18 @@ def check_together(robot: Robot, states: Mapping[str, ServoState]) -> Iterator[F
     if len(versions := sorted({state.firmware for state in states.values()})) > 1:
         problem = f"the servos' firmware differs: {', '.join(versions)}"
         yield Finding("warn", "firmware", None, problem, "update the older ones with the maker's tool")
+
+
+def _mirrored(name: str, joint: Joint, position: float) -> Iterator[Finding]:
+    """Only a hint: a limp joint may be anywhere."""
+    home, read = joint.home - joint.offset, position - joint.offset
+    if abs(home) > _CLEAR_HOME_RAD and abs(read + home) < _MIRRORED * abs(home):
+        problem = f"reads {position:.3f} rad, which mirrors its home of {joint.home:g}: it may be inverted"
+        fix = (
+            f"if the joint is at home, set its sign to {-joint.sign} in the robot file, or run "
+            f"`servotwin calibrate --joint {name}`"
+        )
+        yield Finding("warn", "sign", name, problem, fix)
 
 
 def _alarms(name: str, state: ServoState) -> Iterator[Finding]:

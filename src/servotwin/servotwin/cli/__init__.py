@@ -18,6 +18,7 @@ from servotwin.cli import (
     monitor,
     policy,
     replay,
+    robot,
     run,
     stop,
     sweep,
@@ -42,6 +43,7 @@ for _command in (
     sweep.sweep,
     export.export,
     emulate.emulate,
+    robot.robot,
     doctor.doctor,
     calibrate.calibrate,
 ):

@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 import servotwin
 from replay_compare.read_options import ReadOptions
-from servotwin.cli import flags
+from servotwin.cli import _next, flags
 from servotwin.cli._groups import with_reading
 from servotwin.cli.sweep import parse_twist
 from servotwin_core.errors import ServotwinError
@@ -72,3 +72,4 @@ def diagnose(
             except ServotwinError as error:  # A diagnosis takes logs that a replay refuses, as in degrees.
                 result = replace(result, warnings=(*result.warnings, f"the report has no plots: {error}"))
     output.emit("diagnose", result.to_json(), partial(diagnosis.print_diagnosis, result), replay)
+    _next.after_diagnose(result, hanging or log, robot, model)

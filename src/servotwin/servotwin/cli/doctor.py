@@ -4,7 +4,7 @@ from typing import Annotated
 from typer import Exit, Option
 
 import servotwin
-from servotwin.cli import flags
+from servotwin.cli import _next, flags
 from servotwin_core.errors import InputError
 
 
@@ -40,4 +40,6 @@ def doctor(
     with bench.serving(described, servos, bench.port_of(described, port), fault or [], seed) as path:
         report = visit(described, path, bench.simulated(described, servos), bench.Terminal(), fix, assign)
     output.emit("doctor", report.to_json(), partial(print_report, report))
+    if assign is None:
+        _next.after_doctor(report, described, robot, model, port)
     raise Exit(0 if report.passed else 1)

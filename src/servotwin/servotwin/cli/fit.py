@@ -6,7 +6,7 @@ from typer import Argument, Option
 
 import servotwin
 from replay_compare.read_options import ReadOptions
-from servotwin.cli import flags
+from servotwin.cli import _next, flags
 from servotwin.cli._groups import with_reading
 from servotwin_core.errors import InputError
 
@@ -95,6 +95,8 @@ def fit(
     )
     curves = (replay(params=params, set=overrides), replay(params=result)) if html_file else None
     output.emit("fit", result.to_json(), partial(fitting.print_fit, result), curves)
+    if robot:
+        _next.after_fit(out, servotwin.open_robot(robot), robot, model)
 
 
 def _split(words: list[str]) -> tuple[list[Path], list[Path]]:

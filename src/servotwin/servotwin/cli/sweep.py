@@ -4,7 +4,7 @@ from typing import Annotated
 from typer import Option
 
 import servotwin
-from servotwin.cli import flags
+from servotwin.cli import _next, flags
 from servotwin_core.errors import InputError
 
 
@@ -48,6 +48,8 @@ def sweep(
     with sweeps.progress_bar(plan.runs) as advance:
         result = sweeps.sweep(experiment, plan, jobs, advance)
     output.emit("sweep", result.to_json(), partial(sweeps.print_sweep, result))
+    if params and not all(row.good for row in result.rows):
+        _next.offer_export(params, robot, model)
 
 
 def parse_twist(text: str) -> tuple[float, float, float]:

@@ -10,16 +10,17 @@ from replay_compare.diagnosis.checks._evidence import Evidence
 from replay_compare.diagnosis.checks._gain import check_gain
 from replay_compare.diagnosis.checks._geometry import check_geometry, undecided
 from replay_compare.diagnosis.checks._gyro import check_gyro, confirmed_by_gyro
+from replay_compare.diagnosis.checks._hidden import hidden_findings
 from replay_compare.diagnosis.checks._limits import check_limits
 from replay_compare.diagnosis.checks._loads import Body
-from replay_compare.diagnosis.checks._registers import check_registers
-from replay_compare.diagnosis.checks._setup import Setup
+from replay_compare.diagnosis.checks._registers import as_wired, check_registers
+from replay_compare.diagnosis.checks._setup import GAIN, Setup
 from replay_compare.diagnosis.checks._supply import check_supply
 from replay_compare.diagnosis.finding import Finding
 from servotwin_core.log import Log
 from servotwin_core.robot import Robot
 
-__all__ = ["Checked", "check_setup"]
+__all__ = ["GAIN", "Checked", "check_setup"]
 
 _ORDER = ("degrees", "swapped", "inverted", "offset", "supply", "torque_limit", "rate_limit", "gain")
 """Most serious first; dropped samples come last."""
@@ -29,22 +30,40 @@ _MOST_ROUNDS = 4
 
 @dataclass(frozen=True)
 class Checked:
-    findings: tuple[Finding, ...]
-    """Most serious first."""
+    given: Setup
+    """With the registers that the log holds, and none of the hidden gains and limits."""
+    undone: Setup
     undecided: tuple[str, ...]
     """The joints whose sign or zero this log cannot tell."""
-    warnings: tuple[str, ...]
-    log: Log
-    """With the mistakes undone, as is `robot`, so that a fit sees only the rest of the gap."""
-    robot: Robot
+    moving: int = 0
+    """How many joints moved enough to show a hidden gain or limit."""
+
+    @property
+    def findings(self) -> tuple[Finding, ...]:
+        """Most serious first."""
+        found = (*self.undone.findings, *hidden_findings(self.undone.hidden, self.moving, self.given))
+        return tuple(sorted(found, key=lambda each: (*_ORDER, each.cause).index(each.cause)))
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        return self.undone.warnings
+
+    @property
+    def log(self) -> Log:
+        """With the mistakes undone, as is `robot`, so that a fit sees only the rest of the gap."""
+        return self.undone.log
+
+    @property
+    def robot(self) -> Robot:
+        return self.undone.robot
 
 
 def check_setup(log: Log, robot: Robot, params: Params) -> Checked:
     """Each check sees the log with the earlier ones' mistakes undone. `log` may hold angles beyond a turn."""
     setup = Setup(log, robot)
     if not setup.columns:
-        return Checked((), robot.names, (), log, robot)
-    setup = check_registers(check_degrees(check_dropped(setup)))
+        return Checked(setup, setup, robot.names)
+    setup = check_registers(check_degrees(check_dropped(as_wired(setup))))
     evidence = Evidence(setup, params, Body(setup, params))
     evidence = evidence.of(_following.check_swapped_readings(evidence))
     evidence = evidence.of(_following.check_inverted_readings(evidence))
@@ -54,7 +73,7 @@ def check_setup(log: Log, robot: Robot, params: Params) -> Checked:
             "with a free base the loads are unknown, so signs, zeros and hidden gains and limits were not "
             "checked; record the robot hanging, and give --base fixed"
         )
-        return _checked(evidence.setup, robot.names, [warning])
+        return Checked(setup, evidence.setup.warned(warning), robot.names)
 
     evidence = evidence.of(_following.check_distant_readings(evidence))
     evidence = evidence.of(check_limits(evidence))
@@ -73,12 +92,5 @@ def check_setup(log: Log, robot: Robot, params: Params) -> Checked:
         for what, names in (("sign", signs), ("zero", zeros))
         if names
     ]
-    return _checked(evidence.setup, tuple(name for name in robot.names if name in signs + zeros), warnings)
-
-
-def _checked(setup: Setup, unknown: tuple[str, ...], warnings: list[str]) -> Checked:
-    def rank(finding: Finding) -> int:
-        return _ORDER.index(finding.cause) if finding.cause in _ORDER else len(_ORDER)
-
-    findings = tuple(sorted(setup.findings, key=rank))
-    return Checked(findings, unknown, (*setup.warnings, *warnings), setup.log, setup.robot)
+    unknown = tuple(name for name in robot.names if name in signs + zeros)
+    return Checked(setup, evidence.setup.warned(*warnings), unknown, len(evidence.balances))

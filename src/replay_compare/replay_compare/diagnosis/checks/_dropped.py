@@ -7,6 +7,7 @@ from replay_compare.metrics.resampling import DROP_PERIODS, Track
 
 _MOST_LOST = 0.02
 """A share of the readings. A busy computer loses fewer."""
+_BLURRING = 0.1
 _FEWEST_LOST = 3
 _SLOW_QUANTILE = 0.25
 """Of the intervals: still one period when most samples are lost."""
@@ -30,6 +31,8 @@ def check_dropped(setup: Setup) -> Setup:
             f"{share:.0%} of all readings are missing: check the adapter and the computer's load with "
             "`servotwin doctor`, or lower `rate_hz`."
         )
+        if share > _BLURRING:
+            advice += " Then record again, as such gaps can hide a wrong sign, zero or gain."
         setup = setup.found(None, "dropped_samples", share, "share", advice)
     for name, count in missing.items():
         if count - usual > enough + usual:

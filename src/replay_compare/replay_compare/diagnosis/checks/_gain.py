@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from replay_compare.diagnosis._alike import common
 from replay_compare.diagnosis.checks._balance import SOFTNESS
 from replay_compare.diagnosis.checks._evidence import Evidence
-from replay_compare.diagnosis.checks._setup import Setup
+from replay_compare.diagnosis.checks._setup import GAIN, Setup
 
 _NEAR = 1.3
 """A stiffness within this factor of the robot file's is the servo's own spread."""
@@ -23,16 +24,18 @@ def check_gain(evidence: Evidence) -> Setup:
     setup, near = evidence.setup, np.abs(np.log(SOFTNESS)) < np.log(_NEAR)
     peers = sum(1 / _NEAR < each.softness < _NEAR for each in evidence.solutions.values())
     support = _SUPPORT_ALONE if peers >= max(_PEERS, _PEER_SHARE * len(evidence.solutions)) else _SUPPORT
+    clear = []
     for index, solution in evidence.solutions.items():
         balance, cost = evidence.settled[index], solution.by_softness
         drive = np.abs(balance.drive[:, solution.delay - balance.delays.start]).mean()
         far = not 1 / _FAR < solution.softness < _FAR
         if far and cost[near].min() - cost.min() > support and solution.scatter < _MOST_SCATTER * drive:
-            name, ratio = setup.robot.names[index], 1 / solution.softness
-            given = setup.p_gain(name)
-            advice = (
-                f"{name} is {ratio:.2f} times as stiff as P {given:g} makes it: check the servo's P and "
-                f"voltage with `servotwin doctor`, or set `gains.p` to about {given * ratio:.0f}."
-            )
-            setup = setup.with_gain(name, "p", given * ratio).found(name, "gain", ratio, "ratio", advice)
+            clear.append(index)
+    if not clear:
+        return setup
+    ratios = {index: 1 / each.softness for index, each in evidence.solutions.items()}
+    _, alike = common([(each, "ratio") for each in ratios.values()], len(ratios))
+    shared = [index for index, same in zip(ratios, alike, strict=True) if same]
+    for index in sorted({*clear, *(shared if set(clear) & set(shared) else ())}):
+        setup = setup.with_hidden(setup.robot.names[index], GAIN, ratios[index])
     return setup

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from statistics import median, mode
 
 import numpy as np
 
+from replay_compare.diagnosis._alike import MOST
 from replay_compare.diagnosis.checks._balance import Balance, Solution
 from replay_compare.diagnosis.checks._evidence import Evidence
-from replay_compare.diagnosis.checks._registers import LIMITERS
 from replay_compare.diagnosis.checks._setup import Setup
 from servotwin_core.units import Floats
 
@@ -18,6 +19,9 @@ _NOTABLE = 0.8
 """Of the robot file's limit."""
 _SUPPORT = 45.0
 """Cost that a limit must save."""
+_SUPPORT_SHARED = 9.0
+"""The same, for one that another joint has shown: three standard deviations."""
+_FEWEST_SHARING = 3
 _TIGHTER = 0.55
 """Of the scatter without the limit."""
 _TIGHTER_TORQUE = 0.7
@@ -25,7 +29,10 @@ _TIGHTER_TORQUE = 0.7
 _PLATEAU = (0.75, 1.5)
 """Times a speed limit: where the joint's own top speed must lie."""
 _TRIALS = 9
-_WORDS = {"max_speed": "speed", "max_acceleration": "acceleration", "max_pwm": "torque"}
+_WORDS = {"max_speed": "speed", "max_acceleration": "acceleration"}
+
+_Limit = tuple[str, float]
+"""A limiter and its value."""
 
 
 @dataclass(frozen=True)
@@ -36,21 +43,36 @@ class _Trial:
 
 
 def check_limits(evidence: Evidence) -> Setup:
-    setup = evidence.setup
+    setup, limits = evidence.setup, {}
     for index, balance in evidence.balances.items():
-        name, plain = setup.robot.names[index], evidence.loose[index]
+        plain = evidence.loose[index]
         found = _credible(balance.up_to(plain), plain, evidence.loads[:, index])
         if best := min(found, key=lambda each: each[0], default=None):
             _, key, value = best
-            cause, unit = LIMITERS[key]
             if key != "max_acceleration" or value < _USUAL_ACCELERATION:
-                amount = f"{value:.0%} of the supply" if key == "max_pwm" else f"{value:.3g} {unit}"
-                advice = (
-                    f"The {_WORDS[key]} of {name} is limited to {amount}: open the limit in the servo (see "
-                    f"`servotwin doctor`), or set `limiters.{key}` to {value:.3g} in the robot file."
-                )
-                setup = setup.with_limiter(name, key, value).found(name, cause, value, unit, advice)
+                limits[index] = key, value
+    for index, (key, value) in (_shared(evidence, limits) | limits).items():
+        setup = setup.with_hidden(setup.robot.names[index], key, value)
     return setup
+
+
+def _shared(evidence: Evidence, limits: dict[int, _Limit]) -> dict[int, _Limit]:
+    """The other joints, if they have the same limit. One of a known size needs less support."""
+    if not limits or len(evidence.balances) < _FEWEST_SHARING:
+        return {}
+    key = mode(key for key, _ in limits.values())
+    sizes = [value for own, value in limits.values() if own == key]
+    value, saved = median(sizes), {}
+    for index in evidence.balances.keys() - limits.keys():
+        plain = evidence.loose[index]
+        balance = evidence.balances[index].up_to(plain)
+        limit = {"error": value / balance.duty_per_rad} if key == "max_pwm" else {_WORDS[key]: value}
+        trial = balance.with_limits(**limit).solve(evidence.loads[:, index], any_load=True)
+        saved[index] = plain.cost - trial.cost
+    supporting = len(sizes) + sum(each > _SUPPORT_SHARED for each in saved.values())
+    if supporting < MOST * len(evidence.balances):
+        return {}
+    return {index: (key, value) for index, each in saved.items() if each > -_SUPPORT_SHARED}
 
 
 def _credible(balance: Balance, plain: Solution, load: Floats) -> Iterator[tuple[float, str, float]]:

@@ -1,12 +1,13 @@
-"""Gains and limiters that a bag says the servos had, against the robot file's."""
+"""What a bag says of its servos, against the robot file's."""
 
 import math
+from statistics import mode
 
+from replay_compare.diagnosis._alike import NEARLY_ALL
 from replay_compare.diagnosis.checks._setup import Setup
-from replay_compare.recorded_settings import recorded_settings
+from replay_compare.recorded_settings import SAME_LIMIT, recorded_settings, recorded_wiring, rewired
+from servotwin_core.robot import Gains
 
-_SAME = 0.05
-"""A limiter is rounded to its register's unit, so this share of it is no difference."""
 LIMITERS = {
     "max_speed": ("rate_limit", "rad/s"),
     "max_acceleration": ("rate_limit", "rad/s^2"),
@@ -16,27 +17,61 @@ LIMITERS = {
 
 
 def check_registers(setup: Setup) -> Setup:
-    for name, had in recorded_settings(setup.log, setup.robot).items():
-        joint = setup.robot.joints[name]
-        for key, wanted in joint.gains:
-            if had[key] != wanted:
-                advice = (
-                    f"The servo of {name} had {key.upper()} {had[key]:g}, and the robot file says {wanted}: "
-                    f"record again with that file, or set `gains.{key}` to {had[key]:g}."
-                )
-                size = had[key] / wanted if wanted else None
-                setup = setup.with_gain(name, key, had[key]).found(name, "gain", size, "ratio", advice)
-        for key, limit in joint.limiters:
-            if had[key] > 0 and not math.isclose(had[key], limit or math.inf, rel_tol=_SAME):
-                value = had[key] if had[key] < math.inf else None
-                advice = (
-                    f"The servo of {name} had {key} {_spelt(value)}, and the robot file says "
-                    f"{_spelt(limit)}: see `servotwin doctor`, or change `limiters.{key}` to match."
-                )
-                cause, unit = LIMITERS[key]
-                setup = setup.with_limiter(name, key, value).found(name, cause, value, unit, advice)
+    had, joints = recorded_settings(setup.log, setup.robot), setup.robot.joints
+    for key in Gains.model_fields:
+        wanted = {name: getattr(joints[name].gains, key) for name in had}
+        wrong = {name: had[name][key] for name in had if had[name][key] != wanted[name]}
+        for joint, names in _grouped(wrong, len(had)):
+            value, asked = wrong[names[0]], sorted({wanted[name] for name in names})
+            advice = (
+                f"{_whose(joint)} had {key.upper()} {value:g}, and the robot file says "
+                f"{' or '.join(map(str, asked))}: record again with that file, or set `gains.{key}` to "
+                f"{value:g}."
+            )
+            usual = mode(wanted[name] for name in names)
+            setup = setup.found(joint, "gain", value / usual if usual else None, "ratio", advice)
+        for name, value in wrong.items():
+            setup = setup.with_gain(name, key, value)
+    for key, (cause, unit) in LIMITERS.items():
+        wanted = {name: getattr(joints[name].limiters, key) or math.inf for name in had}
+        wrong = {
+            name: had[name][key]
+            for name in had
+            if had[name][key] > 0 and not math.isclose(had[name][key], wanted[name], rel_tol=SAME_LIMIT)
+        }
+        for joint, names in _grouped(wrong, len(had)):
+            value, asked = wrong[names[0]], sorted({wanted[name] for name in names})
+            advice = (
+                f"{_whose(joint)} had {key} {_spelt(value)}, and the robot file says "
+                f"{' or '.join(map(_spelt, asked))}: see `servotwin doctor`, or change `limiters.{key}` to "
+                "match."
+            )
+            size = value if value < math.inf else None
+            setup = setup.found(joint, cause, size, unit, advice)
+            for name in names:
+                setup = setup.with_limiter(name, key, size)
     return setup
 
 
-def _spelt(limit: float | None) -> str:
-    return "open" if limit is None else f"{limit:.3g}"
+def as_wired(setup: Setup) -> Setup:
+    """With the ids, signs and offsets that the log was recorded with, which the advice must start from."""
+    setup = setup.warned(*rewired(setup.log, setup.robot))
+    for name, wiring in recorded_wiring(setup.log, setup.robot).items():
+        setup = setup.with_joint(name, **wiring)
+    return setup
+
+
+def _grouped(values: dict[str, float], joints: int) -> list[tuple[str | None, list[str]]]:
+    """A finding's joint, and the joints that it stands for. A value that nearly all had is one finding."""
+    usual = [name for name, value in values.items() if value == mode(values.values())]
+    if len(usual) < max(2, NEARLY_ALL * joints):
+        return [(name, [name]) for name in values]
+    return [(None, usual), *((name, [name]) for name in values if name not in usual)]
+
+
+def _whose(joint: str | None) -> str:
+    return f"The servo of {joint}" if joint else "The servos"
+
+
+def _spelt(limit: float) -> str:
+    return "open" if limit == math.inf else f"{limit:.3g}"

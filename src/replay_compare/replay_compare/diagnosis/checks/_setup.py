@@ -11,6 +11,19 @@ from servotwin_core.log import Log, Series
 from servotwin_core.robot import Robot
 from servotwin_core.units import Floats
 
+GAIN = "error_gain_ratio"
+
+
+@dataclass(frozen=True)
+class Hidden:
+    """A gain or limit that only the motion shows. The simulator may still correct its size."""
+
+    joint: str
+    key: str
+    """`GAIN`, or a limiter."""
+    value: float
+    """A gain is true over stated."""
+
 
 @dataclass(frozen=True)
 class Setup:
@@ -20,6 +33,7 @@ class Setup:
     robot: Robot
     findings: tuple[Finding, ...] = ()
     warnings: tuple[str, ...] = ()
+    hidden: tuple[Hidden, ...] = ()
 
     @property
     def columns(self) -> dict[str, int]:
@@ -43,6 +57,17 @@ class Setup:
     def found(self, joint: str | None, cause: str, size: float | None, unit: str, advice: str) -> Self:
         finding = Finding(joint, cause, None if size is None else float(size), unit, None, advice, True)
         return replace(self, findings=(*self.findings, finding))
+
+    def warned(self, *warnings: str) -> Self:
+        return replace(self, warnings=(*self.warnings, *warnings))
+
+    def with_hidden(self, joint: str, key: str, value: float) -> Self:
+        if key == GAIN:
+            changed = self.with_gain(joint, "p", self.p_gain(joint) * value)
+            value = changed.p_gain(joint) / self.p_gain(joint)  # P is a whole number.
+        else:
+            changed = self.with_limiter(joint, key, value)
+        return replace(changed, hidden=(*self.hidden, Hidden(joint, key, float(value))))
 
     def with_readings(self, joint: str, scale: float, shift: float = 0.0) -> Self:
         """With `scale * reading + shift` for each of the joint's readings."""

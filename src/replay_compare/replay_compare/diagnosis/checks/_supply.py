@@ -22,9 +22,7 @@ def check_supply(evidence: Evidence) -> Setup:
         return setup
     if setup.log.pendulum:  # The log brings its own bench, so there is no robot file to be wrong.
         warning = f"the bench's supply falls from {high:.1f} to {low:.1f} V"
-        return (
-            replace(setup, warnings=(*setup.warnings, warning)) if high - low > _TOLERANCE * high else setup
-        )
+        return setup.warned(warning) if high - low > _TOLERANCE * high else setup
     volts = np.interp(evidence.motion.time[evidence.motion.rows], track.time, track.values)
     drawn = _drawn(evidence)
     expected = min(supply.sag * float(np.ptp(np.quantile(drawn, _QUANTILES))), supply.voltage - supply.floor)

@@ -1,0 +1,93 @@
+"""The step that a command ends by naming. It goes to standard error, as standard output may be JSON."""
+
+import shlex
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from servotwin.builtin import is_built_in
+
+if TYPE_CHECKING:
+    from replay_compare.diagnosis import Diagnosis
+    from servo_hw_interface.doctor.report import Report
+    from servotwin_core.robot import Robot
+
+_COPY = "my_robot.yaml"
+
+
+def after_copy(out: Path) -> None:
+    _suggest(f"Wrote {out}. Next, check the servos against it:", "doctor", robot=out)
+
+
+def after_doctor(
+    report: "Report", described: "Robot", robot: str, model: Path | None, port: str | None
+) -> None:
+    from replay_compare.recorded_settings import is_calibrated
+
+    if is_built_in(robot) and any("robot file" in each.fix for each in report.findings):
+        _offer_copy(robot, model)
+    if not report.passed:
+        return
+    if report.backend == "real" and not is_calibrated(described):
+        sentence = "Next, unless every joint's zero and direction are already the model's, measure them:"
+        out = _COPY if is_built_in(robot) else None
+        _suggest(sentence, "calibrate", robot=robot, model=model, port=port, out=out)
+        return
+    free = described.simulation.base == "free"
+    hold = "hang the robot up" if free else "clear the space round the robot"
+    _suggest(
+        f"Next, {hold} and record a chirp for `servotwin diagnose`. It moves every joint:",
+        "run",
+        robot=robot,
+        model=model,
+        backend="real",
+        port=port,
+        base="fixed" if free else None,
+        motion="chirp",
+        bag="chirp",
+    )
+
+
+def after_diagnose(result: "Diagnosis", log: Path, robot: str | None, model: Path | None) -> None:
+    if not result.findings or not result.hanging_free:
+        return
+    sentence, source = "Next, fit the simulator to the robot:", str(log)
+    if result.record_again:
+        sentence, source = "Next, mend the wrong angles as above, record a new log, and fit that:", "NEW_LOG"
+        if robot and is_built_in(robot):
+            _offer_copy(robot, model)
+            robot, model = _COPY, None
+    _suggest(sentence, "fit", source, *result.fit_flags, robot=robot, model=model, out="fit.json")
+
+
+def after_fit(fit: Path, described: "Robot", robot: str, model: Path | None) -> None:
+    if described.simulation.base == "fixed":
+        offer_export(fit, robot, model)
+        return
+    _suggest(
+        "Next, try your policy on the fitted robot:",
+        "sweep",
+        robot=robot,
+        model=model,
+        params=fit,
+        policy="POLICY",
+        command="VX,VY,WZ",
+        vary="delay_ms=0,20,40,60",
+    )
+
+
+def offer_export(fit: Path, robot: str, model: Path | None) -> None:
+    near = fit.relative_to(Path.cwd()) if fit.is_relative_to(Path.cwd()) else fit
+    sentence = "To train on the robot as it is, export the fit:"
+    _suggest(sentence, "export", str(near), robot=robot, model=model, out="trained")
+
+
+def _offer_copy(robot: str, model: Path | None) -> None:
+    _suggest(
+        f"{robot} is built in. For a robot file that you can edit:", "robot", robot, model=model, out=_COPY
+    )
+
+
+def _suggest(sentence: str, *words: str, **flags: object) -> None:
+    given = [word for name, value in flags.items() if value is not None for word in (f"--{name}", str(value))]
+    print(f"{sentence}\n  {shlex.join(['servotwin', *words, *given])}", file=sys.stderr)
