@@ -86,7 +86,8 @@ def _read_head(path: Path, file: _Head, robot: Robot | None, options: ReadOption
         warnings, units = _breaks(time), "radians, and times from the phase of the target's sine"
     if robot and (head := robot.find("head")) and (gain := robot.joints[head].gains.p) != _HEAD_GAIN:
         warnings.append(
-            f"Microban turns its head at gain {_HEAD_GAIN} unless walking, but the robot file has {gain}"
+            f"Microban turns its head at gain {_HEAD_GAIN} unless walking, but the robot file has {gain}; "
+            f"for a like-for-like replay, set the head's gains.p to {_HEAD_GAIN} in a copy of it"
         )
     series = {key: Series(time, values[:, None]) for key, values in lists.items()}
     return Log(
