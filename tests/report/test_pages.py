@@ -206,8 +206,9 @@ def test_a_fit_shows_before_and_after_and_its_intervals(command, bench):
     delay = servotwin.load_fit(Path("fit.json")).estimates["pendulum"]["delay"]
     assert "The fit cuts the simulator's error" in words()
     assert f"{delay.value:.3g} {delay.low:.3g} to {delay.high:.3g}" in words()
-    errors = charts()[0][1]
-    assert np.abs(errors["after"][1]).mean() < 0.2 * np.abs(errors["before"][1]).mean()
+    (_, errors, _), (_, phases, *_) = charts()
+    for curves in (errors, phases):
+        assert np.abs(curves["sim after"][1]).mean() < 0.2 * np.abs(curves["sim before"][1]).mean()
 
 
 def test_a_saved_fit_has_a_page_without_curves(tmp_path):

@@ -76,7 +76,7 @@ def _findings(diagnosis: Mapping[str, Any]) -> Table:
         for each in diagnosis["findings"]
     ]
     rows.append(["unexplained", _share(diagnosis["unexplained"]), "", ""])
-    note = "The shares add up to 100 %. One is negative where an error hides another."
+    note = "Before rounding, the shares add up to 100 %. A negative share is an error that hides another."
     return Table(["cause", "share of the gap\n%", "size", "advice"], rows, (0, 3), note)
 
 
@@ -94,7 +94,10 @@ def _joints(joints: Mapping[str, Any], order: list[str]) -> Table:
         for name, each in joints.items()
     ]
     heads = "joint", "mean error\nmrad", "unexplained\nmrad", "lag\nms", "dead time\nms"
-    note = "Lag beyond the dead time comes from friction, inertia and low gain. 17.5 mrad is one degree."
+    note = (
+        "Lag is how far the joint trails its target. Beyond the dead time, it comes from friction, inertia "
+        "and low gain. 17.5 mrad is one degree."
+    )
     return Table(heads, rows, note=note)
 
 

@@ -47,7 +47,7 @@ def gap_blocks(comparison: Comparison, joint: str, points: int, before: Comparis
         sims.insert(0, _simulated("sim before", "before", before, joint, zero))
     errors = [_error(each.position, real.position) for each in sims]
     speeds = [_velocity(error) for error in errors]
-    labels: list[tuple[str, Ink]] = [("before", "before"), ("after", "sim")] if before else [("", "error")]
+    labels: list[tuple[str, Ink]] = [(each.name, each.ink) for each in sims] if before else [("", "error")]
     focus, remarks = _worst(errors[-1])
     if len(speeds[-1]):
         remarks.append(f"The velocity error is {np.sqrt(np.mean(speeds[-1].values ** 2)):.3g} rad/s RMS.")
@@ -66,7 +66,8 @@ def gap_blocks(comparison: Comparison, joint: str, points: int, before: Comparis
         beneath("real - sim<br>(mrad)", errors, 1e3),
         beneath("velocity<br>error (rad/s)", speeds, 1),
     ]
-    beside = [*_response(comparison.joints[joint].response or (), points), _portrait(sides, points)]
+    responses = [each.joints[joint].response or () for each in (before, comparison) if each]
+    beside = [*_response(labels, responses, points), _portrait(sides, points)]
     remarks += _thinning(sides, points)
     return [Chart(panels, stacked=True), " ".join(remarks), Chart(beside), *_step_table(sides)]
 
@@ -161,16 +162,21 @@ def _changes(target: Track, end: float) -> Track:
     return Track(time, np.append(target.values[new], target.values[-1]))
 
 
-def _response(response: Sequence[ResponsePoint], points: int) -> list[Panel]:
-    if not response:
+def _response(
+    labels: Sequence[tuple[str, Ink]], responses: Sequence[Sequence[ResponsePoint]], points: int
+) -> list[Panel]:
+    if not any(responses):
         return []
-    frequency, *columns = np.array([tuple(vars(point).values()) for point in response]).T
+    tables = [np.reshape([tuple(vars(point).values()) for point in each], (-1, 4)) for each in responses]
     axes = {"gain (real / sim)": (0.9, 1.1), "phase (deg, + is late)": (-1, 1), "coherence": (0, 1.05)}
     panels = []
-    for (title, includes), values in zip(axes.items(), columns, strict=True):
-        kept = extremes(values, points // 6)
-        curve = Curve("", "error", frequency[kept], values[kept], "dots")
-        panels.append(Panel("frequency (Hz)", title, [curve], log_x=True, y_includes=includes))
+    for column, (title, includes) in enumerate(axes.items(), 1):
+        kept = (table[extremes(table[:, column], points // (6 * len(tables)))] for table in tables)
+        curves = [
+            Curve(*label, table[:, 0], table[:, column], "dots")
+            for label, table in zip(labels, kept, strict=True)
+        ]
+        panels.append(Panel("frequency (Hz)", title, curves, log_x=True, y_includes=includes))
     return panels
 
 
