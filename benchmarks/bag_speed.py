@@ -48,7 +48,7 @@ JOINT_STATE = "sensor_msgs/msg/JointState"
 def motion(seconds: np.ndarray) -> np.ndarray:
     """Two sines a joint, which do not repeat."""
     phase = seconds[:, None] * (2 + np.sqrt(np.arange(JOINTS)))
-    return 0.5 * np.sin(phase) + 0.2 * np.sin(phase / np.e)
+    return np.asarray(0.5 * np.sin(phase) + 0.2 * np.sin(phase / np.e))
 
 
 def template(velocities: int) -> tuple[bytes, bytes, bytes, bytes]:
