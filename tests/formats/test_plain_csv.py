@@ -55,6 +55,7 @@ def decimal_commas(text, separator):
         '"An open quote\n' + CLEAN,
         CLEAN.replace("time", '"time\n(s)"'),
         CLEAN + HEADER,
+        CLEAN.replace(HEADER, HEADER + "-,-,-\n"),
         "Time, elbow position\n" + CLEAN,
         CLEAN.replace(HEADER, HEADER + "\n[s],(rad),-\n"),
         CLEAN.replace("\n0.02", "\n#paused\n0.02"),
@@ -170,6 +171,10 @@ def test_a_title_that_speaks_of_degrees_is_not_passed_over(load):
 def test_aliases_become_the_robots_names(load):
     log = load("time,ELBOW.target,ELBOW.position,tail.target,tail.position\n0,0,0,0,0\n", builtin("so101"))
     assert log.joints == ("elbow_flex", "tail")
+
+
+def test_a_name_in_words_is_the_robots(load):
+    assert load(CLEAN.replace("a.", "Elbow flex."), builtin("so101")).joints == ("elbow_flex",)
 
 
 def test_two_names_for_one_joint_are_refused(load):

@@ -208,7 +208,7 @@ def _explain(error: ErrorDetails) -> str:
     elif error["type"] in ("model_type", "dict_type"):
         cause = "expected `key: value` lines" + (", but it is empty" if error["input"] is None else "")
     elif error["type"] == "too_short" and not error["input"]:
-        cause = "is empty"
+        cause = f"is empty, and needs at least {error['ctx']['min_length']}"
     else:
         cause = error["msg"].replace("Input should", "should")
         if isinstance(error["input"], str | int | float):

@@ -25,7 +25,7 @@ from replay_compare.formats._csv_headings import (
 from replay_compare.formats._csv_layout import EXPECTED, Layout, has_positions, is_header, lay_out
 from replay_compare.formats._csv_long import RowJoints, counts_rows
 from replay_compare.formats._series import side_by_side
-from replay_compare.formats._spreadsheet import Sheet
+from replay_compare.formats._spreadsheet import Reader, Sheet
 from replay_compare.read_options import ReadOptions
 from servotwin_core.errors import InputError
 from servotwin_core.log import Log, Series
@@ -96,18 +96,20 @@ def _log(
     warnings = list(layout.warnings)
     angles = _angle_units(spelt, options, sheet.title, warnings)
     timed, clock = layout.columns.get(("", TIME)), Clock(sheet)
-    if not timed and not options.rate_hz:
+    rate_hz = options.rate_hz or 0.0
+    if not timed and not rate_hz:
         raise InputError("has no time column; name it with --column time=HEADING, or give --rate-hz")
     indices = [*(column.index for column in layout.columns.values()), *layout.stamps]
     by_row = RowJoints(sheet, layout.columns["", JOINT]) if ("", JOINT) in layout.columns else None
-    special = {TIME: clock.read, TORQUE: partial(_switch, sheet)} | ({JOINT: by_row.read} if by_row else {})
+    special: dict[str, Reader] = {TIME: clock.read, TORQUE: partial(_switch, sheet)}
+    special |= {JOINT: by_row.read} if by_row else {}
     readers = {c.index: special[c.field] for c in layout.columns.values() if c.field in special}
     table = sheet.numbers(dict.fromkeys(indices, sheet.number) | readers, in_blocks=not by_row)
     if timed:
         time, time_unit = _seconds(table[timed.index], timed, spelt[timed], clock, options, warnings)
     else:
         count = by_row.ranks(table) if by_row else np.arange(len(table[indices[0]]), dtype=float)
-        time, time_unit = count / options.rate_hz, f"rows at {options.rate_hz:g} Hz"
+        time, time_unit = count / rate_hz, f"rows at {rate_hz:g} Hz"
     for column, unit in angles.items():
         table[column.index] -= 0 if column.field == VELOCITY else units.ZERO.get(unit, 0)
         table[column.index] *= units.RADIANS[unit]
@@ -135,7 +137,7 @@ def _log(
         warnings.append(f"converted from {in_words}")
     return Log(
         source=str(sheet.path),
-        joints=tuple(layout.joints.values()),
+        joints=_known_names(tuple(layout.joints.values()), robot),
         targets=series(TARGET, TARGET),
         positions=series(POSITION, POSITION),
         velocities=series(VELOCITY, POSITION) if has_velocities.any() else None,
@@ -144,6 +146,15 @@ def _log(
         origin="emulated" if label and np.any(table[label.index] > 0) else None,
         warnings=(*warnings, *sheet.warnings),
     )
+
+
+def _known_names(joints: tuple[str, ...], robot: Robot | None) -> tuple[str, ...]:
+    """A heading is written for people: `Elbow flex` is the robot's `elbow_flex`."""
+    joined = {joint: re.sub(r"[\s-]+", "_", joint) for joint in joints}
+    names = tuple(
+        new if robot and not robot.find(old) and robot.find(new) else old for old, new in joined.items()
+    )
+    return names if len(set(names)) == len(joints) else joints
 
 
 def _switch(sheet: Sheet, cell: str, column: int) -> float:

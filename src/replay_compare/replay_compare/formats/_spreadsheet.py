@@ -33,6 +33,8 @@ _COMMENT = re.compile(r"#(?!\d|(\S+[!?]|N/?\w|#+)\s*$)", re.IGNORECASE)
 _LINE_ENDS = "\r\n"
 _MISSING = {"", "na", "n/a", "#n/a", "null", "none"}
 
+Reader = Callable[[str, int], float]
+"""From a cell and its column's index to a number."""
 _Test = Callable[[list[str]], bool]
 
 
@@ -49,6 +51,7 @@ class Sheet:
         self._decimal_marks: dict[str, str] = {}
         self._sure_mark: str | None = None
         self._line = 0
+        self._header_line = 0
         self.warnings: list[str] = []
         top = _block(islice(enumerate(text_lines(path)), _MAX_TITLE_LINES), _MAX_TITLE_CHARACTERS)
         lines = [line for _, line in top]
@@ -68,7 +71,8 @@ class Sheet:
         below = self._parse(islice(self._lines(), self._header_line, self._header_line + _MAX_TITLE_LINES))
         row = next((cells for cells in below if any(map(str.strip, cells))), [])
         units = [cell.strip("#-()[] \t") for cell in row[row[:1] == ["#"] and self._separator == " " :]]
-        if len(units) < 2 or not any(map(is_unit, units)) or any(map(_NUMERIC.fullmatch, units)):
+        known = any(map(is_unit, units)) or not any(units)
+        if len(units) < 2 or not known or any(map(_NUMERIC.fullmatch, units)):
             units = []
         else:
             self._header_line = self._line
@@ -78,9 +82,7 @@ class Sheet:
         """Each row that holds something, with as many cells as the header."""
         return self._rows(islice(self._lines(), self._header_line, None))
 
-    def numbers(
-        self, readers: Mapping[int, Callable[[str, int], float]], *, in_blocks: bool = True
-    ) -> dict[int, Floats]:
+    def numbers(self, readers: Mapping[int, Reader], *, in_blocks: bool = True) -> dict[int, Floats]:
         """Whole columns, each through its reader.
 
         With `in_blocks`, lines that hold only plain numbers go to pyarrow, so the readers must agree with it.
