@@ -82,7 +82,7 @@ def _findings(diagnosis: Mapping[str, Any]) -> Table:
 
 def _joints(joints: Mapping[str, Any], order: list[str]) -> Table:
     largest = max(each["mae_rad"] for each in joints.values()) or 1
-    rows = [
+    rows: list[list[Cell | str]] = [
         [
             joint_link(name, order),
             *(

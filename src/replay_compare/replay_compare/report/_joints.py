@@ -1,6 +1,7 @@
 """A section of plots for each joint."""
 
 from collections.abc import Sequence
+from itertools import zip_longest
 
 from replay_compare.comparison import Comparison
 from replay_compare.report._motion import following_blocks, gap_blocks, points_each
@@ -42,7 +43,7 @@ def gap_sections(
     if not order:
         return []
     runs = _runs(comparison)
-    pairs = list(zip(runs, _runs(before) or [None] * len(runs), strict=True))
+    pairs: list[tuple[Comparison, Comparison | None]] = list(zip_longest(runs, _runs(before)))
     shown = min(len(pairs), max(_MOST_PLOTS // len(order), 1))
     points = points_each(shown * len(order)) * (2 if before else 3) // 3
     sections: list[Block] = [_HINT, _KEY]

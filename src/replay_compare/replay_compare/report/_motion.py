@@ -8,7 +8,7 @@ import numpy as np
 from replay_compare.comparison import Comparison
 from replay_compare.metrics.resampling import GAP_PERIODS, Track
 from replay_compare.metrics.spectrum import ResponsePoint
-from replay_compare.report._chart import Chart, Curve, Ink, Panel
+from replay_compare.report._chart import Chart, Curve, Ink, Panel, Shape
 from replay_compare.report._page import Block, Table, mrad, number
 from replay_compare.report._steps import step_figures
 from replay_compare.report._thinning import extremes, thinned
@@ -51,6 +51,8 @@ def gap_blocks(comparison: Comparison, joint: str, points: int, before: Comparis
     focus, remarks = _worst(errors[-1])
     if len(speeds[-1]):
         remarks.append(f"The velocity error is {np.sqrt(np.mean(speeds[-1].values ** 2)):.3g} rad/s RMS.")
+    if before and remarks:
+        remarks.append("These are after the fit.")
 
     def beneath(title: str, tracks: Sequence[Track], factor: float) -> Panel:
         lines = (thinned(track, points, focus) for track in tracks)
@@ -191,7 +193,7 @@ def _portrait(sides: Sequence[_Side], points: int) -> Panel:
             even = np.linspace(0, len(velocity) - 1, min(most // 2, 1500)).astype(np.intp)
             kept = np.union1d(even, extremes(velocity.values, len(even) // 4))
             time, values = velocity.time[kept], velocity.values[kept]
-        shape = "line" if len(velocity) <= most else "dots"
+        shape: Shape = "line" if len(velocity) <= most else "dots"
         curves.append(Curve(each.name, each.ink, each.position.held(time), values, shape))
     return Panel("position (rad)", "velocity (rad/s)", curves)
 

@@ -78,7 +78,7 @@ def _chart(rows: Sequence[_Row], factor: str, asked: float, shape: Shape) -> Cha
 
 
 def _table(rows: Sequence[_Row], factors: Sequence[str]) -> Table:
-    cells = [
+    cells: list[list[Cell | str]] = [
         [
             *(f"{row[factor]:.4g}" for factor in factors),
             Cell(row["outcome"], "good" if row["outcome"] in _GOOD else "bad"),
