@@ -52,7 +52,7 @@ def with_reading(
     ] = None,
     column: Annotated[
         list[str] | None,
-        Option(metavar="NAME=HEADING", help="A CSV column for time, JOINT.target or JOINT.position."),
+        Option(metavar="NAME=HEADING", help="The CSV column of time, joint, JOINT.target or JOINT.position."),
     ] = None,
     time_unit: Annotated[TimeUnit | None, Option(help="Where the log does not say.")] = None,
     angle_unit: Annotated[AngleUnit | None, Option(help="Where the log does not say.")] = None,
