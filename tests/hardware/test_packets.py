@@ -17,7 +17,7 @@ def exchange(family, call, request, reply=""):
         return bytes.fromhex(reply) if heard == bytes.fromhex(request) else b""
 
     line = Line(respond)
-    bus = Bus(line.port, 1_000_000, family.controller, timeout_s=5)
+    bus = Bus(line.port, 1_000_000, family.framing, timeout_s=5)
     try:
         result = call(bus)
     finally:
@@ -88,7 +88,7 @@ def test_a_short_feetech_reply_is_not_completed_by_the_next_even_if_the_checksum
     second = bytes.fromhex("FF FF 02 04 00 18 05 DC")
     first = bytes.fromhex("FF FF 01 04 00 FC")  # With the next FF FF, it would read FC FF and add up.
     assert sum((first + second)[2:8]) % 256 == 0xFF
-    frames = Sts3215.controller.frames(first + second, [1, 2], [2])
+    frames = Sts3215.framing.frames(first + second, [1, 2], [2])
     assert [(each.damage, each.data) for each in frames] == [("a short reply", b""), (None, b"\x18\x05")]
 
 
@@ -103,10 +103,10 @@ def test_no_change_of_one_byte_and_no_cut_leaves_a_reply_sound(family, reply):
         whole[:at] + bytes([whole[at] ^ by]) + whole[at + 1 :] for at in places for by in range(1, 256)
     ]
     for received in [whole, *changed, *(whole[:at] for at in places)]:
-        sound = [each for each in family.controller.frames(received, [1, 2], [2, 4]) if not each.damage]
+        sound = [each for each in family.framing.frames(received, [1, 2], [2, 4]) if not each.damage]
         assert len(sound) == (received == whole)
 
 
 def test_a_dynamixel_request_is_stuffed_and_its_length_counts_the_stuffing():
-    request = Xl330.controller.request(0x83, 116, 4, bytes.fromhex("01 FF FF FD 00"))
+    request = Xl330.framing.request(0x83, 116, 4, bytes.fromhex("01 FF FF FD 00"))
     assert request[:-2] == bytes.fromhex("FF FF FD 00 FE 0D 00 83 74 00 04 00 01 FF FF FD FD 00")

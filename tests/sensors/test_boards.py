@@ -26,7 +26,7 @@ def connect(opened):
 
         def connect(robot, emulated=True):
             emulator = stack.enter_context(Emulator(robot))
-            framing = checked_family(robot).controller
+            framing = checked_family(robot).framing
             bus = stack.enter_context(closing(Bus(emulator.port, robot.bus.baud_rate, framing, 0.05)))
             return emulator, opened(robot, bus, emulated)
 

@@ -178,7 +178,7 @@ class HardwareBackend:
 
     def _connect(self) -> Servos:
         family = checked_family(self._robot)
-        bus = Bus(self._port, self._robot.bus.baud_rate, family.controller, _SETUP_TIMEOUT_S)
+        bus = Bus(self._port, self._robot.bus.baud_rate, family.framing, _SETUP_TIMEOUT_S)
         return Servos(self._robot, family, bus)
 
     def _measure(self) -> Reading:

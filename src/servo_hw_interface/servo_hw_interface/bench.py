@@ -41,7 +41,7 @@ def family_of(robot: Robot) -> ServoFamily:
 @contextmanager
 def connect(robot: Robot, port: str, baud_rate: int | None = None) -> Iterator[Servos]:
     family = family_of(robot)
-    with closing(Bus(port, baud_rate or robot.bus.baud_rate, family.controller, PATIENT_S)) as bus:
+    with closing(Bus(port, baud_rate or robot.bus.baud_rate, family.framing, PATIENT_S)) as bus:
         yield Servos(robot, family, bus)
 
 

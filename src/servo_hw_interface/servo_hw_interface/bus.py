@@ -7,7 +7,6 @@ from typing import NamedTuple
 from servo_hw_interface.framing import CORRUPT, SYNC_READ, SYNC_WRITE, Frame, Framing
 from servo_hw_interface.overdue import Overdue, free_size
 from servo_hw_interface.port import Port
-from servo_hw_interface.port import is_pseudo_terminal as is_pseudo_terminal
 from servo_hw_interface.registers import Block, Register, Values
 from servotwin_core.errors import ServotwinError
 
@@ -60,6 +59,11 @@ class Bus:
     def set_timeout(self, timeout_s: float) -> None:
         """How much longer than their time on the wire replies may take."""
         self._timeout_s = timeout_s
+
+    def wire_s(self, servos: int, size: int, instruction: int) -> float:
+        """Seconds on the wire of a sync read with its replies, or a sync write, of `size` bytes a servo."""
+        each = 1 + size + (self._framing.overhead if instruction == SYNC_READ else 0)
+        return (len(self._framing.request(instruction, 0, size, b"")) + servos * each) * self._byte_s
 
     def read(self, ids: Sequence[int], block: Block) -> list[Reply]:
         """Every servo's reply, or the first BusError."""

@@ -18,7 +18,7 @@ from servotwin_core.backend import Reading
 from servotwin_core.errors import ServotwinError
 from servotwin_core.units import TICK_RAD, Floats
 
-_MOST_OUTSIDE_RAD = 0.5
+MOST_OUTSIDE_RAD = 0.5
 """A joint may rest this far beyond its limits. Further out, a wrong sign or offset is the likelier cause."""
 _SLACK_TICKS = 32
 """0.05 rad: how far from the measured pose the first goal may be."""
@@ -158,7 +158,7 @@ class Drive:
                 problems.append(
                     f"{where}, past the encoder's seam. Turn it back, or power the servo off and on"
                 )
-            elif outside[index] > _MOST_OUTSIDE_RAD:
+            elif outside[index] > MOST_OUTSIDE_RAD:
                 problems.append(
                     f"{where}, far outside its limits {list(joint.limits)}. Move it inside by hand, "
                     "or correct its sign and offset in the robot file"

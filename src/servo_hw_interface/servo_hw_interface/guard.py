@@ -1,10 +1,11 @@
-"""Tells a passing fault from a lasting one, and notices a servo that is no longer as it was set up."""
+"""Finds the servos' lasting faults, and notices one that is no longer as it was set up."""
 
 import time
 from typing import NamedTuple
 
+from servo_hw_interface._streak import Streak
 from servo_hw_interface.bus import GARBLED, Reply
-from servo_hw_interface.sampler import EXTRA_TURNS, RESTARTED, Sampler, Streak, Track
+from servo_hw_interface.sampler import EXTRA_TURNS, RESTARTED, Sampler, Track
 from servo_hw_interface.servos import Servos
 
 _AUDIT_S = 0.05

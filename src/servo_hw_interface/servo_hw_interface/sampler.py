@@ -1,15 +1,16 @@
 """One sync read a cycle, and the record of how each servo's replies went."""
 
 import math
-import time
 from contextlib import suppress
 from dataclasses import dataclass
 from statistics import median
 
 import numpy as np
 
+from servo_hw_interface._streak import Streak
 from servo_hw_interface.angles import Angles
 from servo_hw_interface.bus import BusError, Reply
+from servo_hw_interface.family import VOLTAGE_UNIT
 from servo_hw_interface.registers import Values
 from servo_hw_interface.servos import Servos
 from servotwin_core.backend import Reading
@@ -17,30 +18,8 @@ from servotwin_core.backend import Reading
 RESTARTED = "it restarted and lost its settings, as in a brown-out"
 EXTRA_TURNS = "a multi-turn reading"
 
-_VOLTAGE_UNIT = 0.1  # V, in both families
 _PAST_SEAM_TICKS = 326
 """0.5 rad: how far a joint may overshoot the encoder's seam. Beyond that the servo has counted a turn."""
-# A fault is lasting once it is past both. The count keeps one stall of this process from ending a run.
-_LASTING_S = 1.0
-_LASTING_READS = 5
-
-
-@dataclass(slots=True)
-class Streak:
-    """How long something has been wrong without a break."""
-
-    reads: int = 0
-    since: float = 0.0
-    until: float = 0.0
-
-    def extend(self, start: float) -> None:
-        self.since = self.since if self.reads else start
-        self.reads += 1
-        self.until = time.monotonic()
-
-    @property
-    def lasting(self) -> bool:
-        return self.reads >= _LASTING_READS and self.until - self.since >= _LASTING_S
 
 
 @dataclass(slots=True)
@@ -96,7 +75,7 @@ class Sampler:
         else:
             self._order = self._servos.ids
         ticks, speeds = np.array(rows).T
-        voltage = median(voltages) * _VOLTAGE_UNIT if voltages else math.nan
+        voltage = median(voltages) * VOLTAGE_UNIT if voltages else math.nan
         return Reading(stamp, self._angles.position(ticks), self._angles.velocity(speeds), voltage)
 
     def _tick(self, track: Track, values: Values) -> int | BusError:
@@ -125,4 +104,4 @@ class Sampler:
         """Where one silent servo silences those after it, it is asked last. Elsewhere it is asked first,
         so that the last reply, and no timeout, ends the read."""
         tracks = sorted(self.tracks, key=lambda track: track.last_blamed if track.error else 0)
-        self._order = [track.id for track in tracks][:: 1 if self._servos.family.controller.chained else -1]
+        self._order = [track.id for track in tracks][:: 1 if self._servos.family.framing.chained else -1]

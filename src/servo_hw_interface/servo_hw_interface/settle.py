@@ -21,21 +21,6 @@ _LEAST_OF_P = 0.4
 _SLACK_TICKS = 32
 
 
-class _Loop(NamedTuple):
-    duty: str
-    cap: str
-    full: int
-    """Counts of both at full duty."""
-    gain: float
-    """Duty for one count of P and one radian, as BAM measured it."""
-
-
-_LOOPS = {
-    "sts3215": _Loop("load", "torque_limit", 1000, 0.166),
-    "xl330": _Loop("pwm", "goal_pwm", 885, 0.002877),
-}
-
-
 class Bounds(NamedTuple):
     """Of one servo, in ticks."""
 
@@ -49,10 +34,10 @@ def settle(servos: Servos, bounds: Mapping[int, Bounds]) -> None:
 
     Raises if one may still be moving, but only once the others are settled.
     """
-    loop = _LOOPS[servos.family.name]
+    loop, watchdog = servos.family.loop, servos.family.watchdog
     block = servos.block(
         *("p_gain", "torque_enable", "goal_position", "position", "velocity", loop.duty, loop.cap),
-        *{"bus_watchdog"}.intersection(servos.family.registers),
+        *([watchdog.register] if watchdog else []),
     )
     pending, problems = list(bounds), list[str]()
     unread: list[str] = []
@@ -69,10 +54,10 @@ def settle(servos: Servos, bounds: Mapping[int, Bounds]) -> None:
                 problems.append(
                     f"{servos.label(each)}: is at tick {values['position']}, where no goal can hold it"
                 )
-            elif (goal := _goal(servos, loop, each, values)) is not None:
+            elif (goal := _goal(servos, each, values)) is not None:
                 goals[each] = min(max(goal, lowest), highest)
-        if expired := [each for each in goals if replies[each].values.get("bus_watchdog", 0) < 0]:
-            servos.send("bus_watchdog", dict.fromkeys(expired, 0))
+        if watchdog and (expired := [each for each in goals if replies[each].values[watchdog.register] < 0]):
+            servos.send(watchdog.register, dict.fromkeys(expired, 0))
         problems += servos.set("goal_position", goals).values()
         # A silent servo may hide those after it, so it is asked last.
         pending = sorted(errors, key={error.servo_id for error in errors.values()}.__contains__)
@@ -81,9 +66,9 @@ def settle(servos: Servos, bounds: Mapping[int, Bounds]) -> None:
         raise ServotwinError("\n".join(dict.fromkeys([*problems, *unread])))
 
 
-def _goal(servos: Servos, loop: _Loop, servo_id: int, values: Values) -> int | None:
+def _goal(servos: Servos, servo_id: int, values: Values) -> int | None:
     """None if the one that it has will do."""
-    position, gain = values["position"], values["p_gain"]
+    loop, position, gain = servos.family.loop, values["position"], values["p_gain"]
     gap = values["goal_position"] - position
     if abs(gap) <= _ARRIVED_TICKS:
         return None

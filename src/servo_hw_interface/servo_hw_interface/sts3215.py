@@ -1,10 +1,12 @@
-"""The Feetech STS3215. Addresses and units are from Feetech's STS memory table."""
+"""The Feetech STS3215. Addresses, units and factory values are from Feetech's STS memory table."""
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Iterator, Sequence
 
+from servo_hw_interface._difference import Difference, low_duty, rounded_down
+from servo_hw_interface._feetech import Feetech
 from servo_hw_interface.angles import LAST_TICK
-from servo_hw_interface.family import Packing, Physical, Setting, limiter_counts
-from servo_hw_interface.framing import Feetech, Framing
+from servo_hw_interface.family import Caution, Loop, Packing, Physical, ServoFamily, Setting, limiter_counts
 from servo_hw_interface.registers import Block, Register, Values, by_name
 from servotwin_core.robot import Joint
 from servotwin_core.units import TICK_RAD
@@ -60,13 +62,20 @@ _BLOCKS = (
 )
 _REGISTERS = by_name(_BLOCKS)
 
+_MODELS = {777: "STS3215"}
 _ACCELERATION_UNIT = 100 * TICK_RAD  # rad/s^2
 _MOST_ACCELERATION = 254
 _FACTORY_ACCELERATION = 50  # of `acceleration_ceiling`, as read from a new unit
 _MOST_SPEED = 32767
 _FULL_DUTY = 1000
 _COARSE_SPEED_UNIT = 50 * TICK_RAD  # rad/s
+_TOP_SPEED_RAD_S = 3400 * TICK_RAD  # of its internal target, as BAM models it
+_SLOWEST_MODEL_RAD_S = 4.71  # with no load, of the 12 V model in Feetech's data sheets
 _FINE_SPEED = 0x04  # of `phase`: speeds are in tick/s
+_SPEED_BITS = _FINE_SPEED | 0x08  # and a cap of 0 means fastest, not stop
+_MULTI_TURN = 0x10  # of `phase`
+_FACTORY_DEAD_BAND = 1  # ticks
+_FACTORY_OVERLOAD_LEVEL = 80  # % duty
 _AUDITED = ("p_gain", "d_gain", "i_gain", "torque_enable", "acceleration", "speed_cap", "torque_limit")
 _ALARMS = {
     0x01: "voltage",
@@ -78,28 +87,29 @@ _ALARMS = {
 }
 
 
-class Sts3215:
+class Sts3215(ServoFamily):
+    """All of its gear ratios and voltages, which report one model number."""
+
     name = "sts3215"
-    controller: Framing = Feetech()
-    models: Mapping[int, str] = {777: "STS3215"}
-    # Feetech lists 76800 and LeRobot 19200: they disagree on the slowest codes.
-    baud_rates: tuple[int, ...] = (
-        1_000_000,
-        500_000,
-        250_000,
-        128_000,
-        115_200,
-        76_800,
-        57_600,
-        38_400,
-        19_200,
-    )
+    framing = Feetech()
+    models = _MODELS
+    baud_codes = (1_000_000, 500_000, 250_000, 128_000, 115_200)
+    # Feetech lists 76800 and LeRobot 19200: they disagree on the slower codes.
+    baud_rates = (*baud_codes, 76_800, 57_600, 38_400, 19_200)
+    position_mode = 0
     max_servos = 80  # Feetech's SDK caps a packet at 250 bytes: 8, and 3 for each goal
     velocity_unit = TICK_RAD
-    blocks: tuple[Block, ...] = _BLOCKS
-    registers: Mapping[str, Register] = _REGISTERS
+    blocks = _BLOCKS
+    registers = _REGISTERS
     sampled = Block(*(_REGISTERS[name] for name in ("position", "velocity", "voltage")))
-    audited: Block | None = Block(*(_REGISTERS[name] for name in _AUDITED))
+    audited = Block(*(_REGISTERS[name] for name in _AUDITED))
+    loop = Loop("load", "torque_limit", _FULL_DUTY, gain=0.166)  # as BAM measured it
+    watchdog = None
+    lock = "lock"
+    unsimulated = ()
+
+    def firmware(self, values: Values) -> str:
+        return f"{values['firmware_major']}.{values['firmware_minor']}"
 
     def packing(self, found: Sequence[Values]) -> Packing | None:
         return None
@@ -133,6 +143,35 @@ class Sts3215:
             Setting("torque_limit", duty),
         ]
 
+    def differences(self, joint: Joint, values: Values) -> Iterator[Difference]:
+        phase = values["phase"]
+        if (wanted := (phase | _SPEED_BITS) & ~_MULTI_TURN) != phase:
+            speeds = phase & _SPEED_BITS != _SPEED_BITS
+            effect = (
+                "speeds have another unit or meaning" if speeds else "it may report angles beyond one turn"
+            )
+            yield Difference("phase", phase, wanted, effect, speeds)
+        stored, effect = values["max_torque"], "a run overrides it with more"
+        yield from low_duty("max_torque", stored, joint.limiters.max_pwm, _FULL_DUTY, effect, False)
+        for register in ("dead_band_cw", "dead_band_ccw"):
+            if values[register] > _FACTORY_DEAD_BAND:
+                effect = "it ignores errors of that size"
+                yield Difference(register, values[register], _FACTORY_DEAD_BAND, effect, True, unit=_radians)
+        ceiling = values["speed_ceiling"] * _COARSE_SPEED_UNIT
+        # Feetech calls it read-only and gives no factory value, so it blocks only below every model's speed.
+        if 0 < round(ceiling, 2) < round(min(joint.limiters.max_speed or math.inf, _TOP_SPEED_RAD_S), 2):
+            advice = f"set limiters.max_speed: {rounded_down(ceiling):g}, so that the simulator is as slow"
+            effect = f"it moves at {ceiling:.2f} rad/s at most"
+            slowed = ceiling < _SLOWEST_MODEL_RAD_S
+            yield Difference("speed_ceiling", values["speed_ceiling"], None, effect, slowed, advice)
+
+    def cautions(self, joint: Joint, values: Values) -> Iterator[Caution]:
+        level = values["overload_level"]
+        if level < min(_FACTORY_OVERLOAD_LEVEL, joint.limiters.max_pwm * 100):
+            problem = f"its drive falls to {values['overload_output']}% after a while above {level}%"
+            fix = "none if that protection is meant, as on LeRobot's grippers; else raise register 36"
+            yield Caution("overload_level", problem, fix)
+
     def physical(self, values: Values) -> Physical:
         speed_unit = TICK_RAD if values["phase"] & _FINE_SPEED else _COARSE_SPEED_UNIT
         speeds = abs(values["speed_cap"]) * speed_unit, values["speed_ceiling"] * _COARSE_SPEED_UNIT
@@ -164,8 +203,15 @@ class Sts3215:
     def shuts_down(self, status: int, values: Values) -> bool:
         return bool(status & values["protection_mask"])
 
+    def overrides_voltage_alarm(self, values: Values) -> bool:
+        return False  # It runs on as it leaves the factory, which shows no intent.
+
 
 def _marked(max_torque: int) -> int:
     """A torque limit 0.1 % off its power-on value, so that even a servo with no other setting to lose shows
     a restart."""
     return max_torque - 1 or 2
+
+
+def _radians(ticks: int) -> str:
+    return f"{ticks * TICK_RAD:.4f} rad"

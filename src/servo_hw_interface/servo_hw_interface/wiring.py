@@ -7,16 +7,12 @@ from servo_hw_interface.xl330 import Xl330
 from servotwin_core.errors import InputError
 from servotwin_core.robot import Robot
 
-_FAMILIES: dict[str, ServoFamily] = {"sts3215": Sts3215(), "xl330": Xl330()}
+FAMILIES: dict[str, ServoFamily] = {family.name: family for family in (Sts3215(), Xl330())}
 
 
 def checked_family(robot: Robot) -> ServoFamily:
     """The family of the robot's servos. Raises InputError if they cannot do what its file says."""
-    examples = {joint.servo: name for name, joint in reversed(robot.joints.items())}
-    if len(examples) > 1:
-        mix = " and ".join(f"{name} is an {servo}" for servo, name in sorted(examples.items()))
-        raise InputError(f"{robot.source}: joints: {mix}, but one bus carries one family of servos")
-    family = _FAMILIES[next(iter(examples))]
+    family = FAMILIES[robot.bus_family()]
     if len(robot.joints) > family.max_servos:
         raise InputError(f"{robot.source}: joints: one {family.name} bus takes at most {family.max_servos}")
     if robot.bus.baud_rate not in family.baud_rates:

@@ -1,12 +1,23 @@
-"""The Dynamixel XL330. Addresses and units are from the ROBOTIS e-Manual."""
+"""The Dynamixel XL330. Addresses, units and factory values are from the ROBOTIS e-Manual."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from servo_hw_interface._difference import Difference, low_duty
+from servo_hw_interface._dynamixel import Dynamixel
 from servo_hw_interface.angles import LAST_TICK, TURN_TICKS
-from servo_hw_interface.family import Packing, Physical, Setting, limiter_counts, reach
-from servo_hw_interface.framing import Dynamixel, Framing
+from servo_hw_interface.family import (
+    BusWatchdog,
+    Caution,
+    Loop,
+    Packing,
+    Physical,
+    ServoFamily,
+    Setting,
+    limiter_counts,
+    reach,
+)
 from servo_hw_interface.registers import Block, Register, Values, by_name
 from servotwin_core.robot import Joint
 
@@ -57,14 +68,25 @@ _BLOCKS = (
 )
 _REGISTERS = by_name(_BLOCKS)
 
+_MODELS = {1190: "XL330-M077", 1200: "XL330-M288"}
 _VELOCITY_UNIT = 0.229 * math.tau / 60  # rad/s
 _ACCELERATION_UNIT = 214.577 * math.tau / 60**2  # rad/s^2
 _MOST_PROFILE = 32767
 _FULL_DUTY = 885
 _TIMED_PROFILES = 0x04  # of `drive_mode`
+_STARTS_WITH_TORQUE = 0x01  # of `startup`
+_SLOPE_V_S = 1.977
+_FACTORY_SLOPE, _STEEPEST_SLOPE = 140, 255
 _MOST_HOMING_OFFSET = 1024  # ticks; position mode ignores a larger one
 _HARDWARE_ERROR = 0x80  # of a reply's status
-_ALARMS = {0x01: "voltage", 0x04: "temperature", 0x08: "encoder", 0x10: "electrical", 0x20: "overload"}
+_VOLTAGE_ALARM = 0x01
+_ALARMS = {
+    _VOLTAGE_ALARM: "voltage",
+    0x04: "temperature",
+    0x08: "encoder",
+    0x10: "electrical",
+    0x20: "overload",
+}
 _SAMPLED = {
     "position": 2,
     "velocity": 2,
@@ -79,17 +101,27 @@ _POINTERS, _OLD_DATA, _NEW_DATA = 168, 208, 224
 _LAST_OLD_FIRMWARE = 52
 
 
-class Xl330:
+class Xl330(ServoFamily):
+    """The M077 and the M288, which differ only in their gearing."""
+
     name = "xl330"
-    controller: Framing = Dynamixel()
-    models: Mapping[int, str] = {1190: "XL330-M077", 1200: "XL330-M288"}
-    baud_rates: tuple[int, ...] = (9600, 57_600, 115_200, 1_000_000, 2_000_000, 3_000_000, 4_000_000)
+    framing = Dynamixel()
+    models = _MODELS
+    baud_rates = baud_codes = (9600, 57_600, 115_200, 1_000_000, 2_000_000, 3_000_000, 4_000_000)
+    position_mode = 3
     max_servos = 253  # every id
     velocity_unit = _VELOCITY_UNIT
-    blocks: tuple[Block, ...] = _BLOCKS
-    registers: Mapping[str, Register] = _REGISTERS
+    blocks = _BLOCKS
+    registers = _REGISTERS
     sampled = Block(*(_REGISTERS[name] for name in _SAMPLED))
-    audited: Block | None = None
+    audited = None
+    loop = Loop("pwm", "goal_pwm", _FULL_DUTY, gain=0.002877)  # as BAM measured it
+    watchdog = BusWatchdog("bus_watchdog", unit_s=0.02, most=127)
+    lock = None
+    unsimulated = ("feedforward_velocity", "feedforward_acceleration")
+
+    def firmware(self, values: Values) -> str:
+        return str(values["firmware"])
 
     def packing(self, found: Sequence[Values]) -> Packing | None:
         starts = {_OLD_DATA if row["firmware"] <= _LAST_OLD_FIRMWARE else _NEW_DATA for row in found}
@@ -123,8 +155,25 @@ class Xl330:
             Setting("feedforward_velocity", 0),
             Setting("profile_velocity", speed),
             Setting("profile_acceleration", acceleration),
-            Setting("goal_pwm", _duty(joint)),
+            Setting("goal_pwm", limiter_counts("max_pwm", limiters.max_pwm, 1 / _FULL_DUTY, _FULL_DUTY)),
         ]
+
+    def differences(self, joint: Joint, values: Values) -> Iterator[Difference]:
+        stored, effect = values["pwm_limit"], "it is weaker than limiters.max_pwm"
+        yield from low_duty("pwm_limit", stored, joint.limiters.max_pwm, _FULL_DUTY, effect, True)
+        drive_mode, slope, startup = values["drive_mode"], values["pwm_slope"], values["startup"]
+        if (joint.limiters.max_speed or joint.limiters.max_acceleration) and drive_mode & _TIMED_PROFILES:
+            effect = "it would take the limiters as times"
+            yield Difference("drive_mode", drive_mode, drive_mode & ~_TIMED_PROFILES, effect, True)
+        if 0 < slope < _STEEPEST_SLOPE:
+            effect = "its drive builds up no faster than that"
+            yield Difference("pwm_slope", slope, _STEEPEST_SLOPE, effect, slope < _FACTORY_SLOPE, unit=_slope)
+        if startup & _STARTS_WITH_TORQUE:
+            effect = "after a brown-out it switches torque on by itself, with factory gains"
+            yield Difference("startup", startup, startup & ~_STARTS_WITH_TORQUE, effect, False)
+
+    def cautions(self, joint: Joint, values: Values) -> tuple[Caution, ...]:
+        return ()
 
     def physical(self, values: Values) -> Physical:
         # A profile velocity of 0 turns the whole profile off, and a timed one is no fixed limit.
@@ -163,9 +212,13 @@ class Xl330:
     def shuts_down(self, status: int, values: Values) -> bool:
         return bool(values["hardware_error"] & values["shutdown_mask"])
 
+    def overrides_voltage_alarm(self, values: Values) -> bool:
+        # Microban and Microduck run above its highest limit, 7.0 V, on purpose.
+        return not values["shutdown_mask"] & _VOLTAGE_ALARM
 
-def _duty(joint: Joint) -> int:
-    return limiter_counts("max_pwm", joint.limiters.max_pwm, 1 / _FULL_DUTY, _FULL_DUTY)
+
+def _slope(counts: int) -> str:
+    return f"{counts * _SLOPE_V_S:.0f} V/s"
 
 
 def _homing_offset(values: Values) -> int:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from servotwin_core.robot import Family
+from servotwin_core.families import Family
 from servotwin_core.units import Floats
 
 Origin = Literal["sim", "real", "emulated"]

@@ -10,18 +10,17 @@ import numpy as np
 from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr, field_validator, model_validator
 
 from servotwin_core.errors import InputError, unknown
+from servotwin_core.families import TRAITS
+from servotwin_core.families import Family as Family
 from servotwin_core.policy_spec import PolicySpec
 from servotwin_core.schema import NearbyPath, Number, Section, Whole, not_a_switch, read_yaml, validate
 from servotwin_core.sensor_spec import Foot, Imu
 from servotwin_core.switching_spec import Switching
 from servotwin_core.units import Floats
 
-Family = Literal["sts3215", "xl330"]
 Base = Literal["fixed", "free"]
 
 MAX_JOINTS = 253
-_MAX_GAIN = {"sts3215": 254, "xl330": 16383}
-_MAX_ID = {"sts3215": 253, "xl330": 252}
 
 
 def _radians(angle: float) -> float:
@@ -75,13 +74,12 @@ class Joint(Section):
             raise ValueError(f"limits: write the lower limit first, got [{low:g}, {high:g}]")
         if not low <= self.home <= high:
             raise ValueError(f"home: {self.home:g} is outside the limits [{low:g}, {high:g}]")
-        if self.id > _MAX_ID[self.servo]:
-            raise ValueError(f"id: an {self.servo} takes 0 to {_MAX_ID[self.servo]}, got {self.id}")
+        traits = TRAITS[self.servo]
+        if self.id > traits.max_id:
+            raise ValueError(f"id: an {self.servo} takes 0 to {traits.max_id}, got {self.id}")
         for name, gain in self.gains:
-            if gain > _MAX_GAIN[self.servo]:
-                raise ValueError(
-                    f"gains.{name}: an {self.servo} takes 0 to {_MAX_GAIN[self.servo]}, got {gain}"
-                )
+            if gain > traits.max_gain:
+                raise ValueError(f"gains.{name}: an {self.servo} takes 0 to {traits.max_gain}, got {gain}")
         return self
 
 
@@ -227,6 +225,14 @@ class Robot(Section):
         if found is None:
             raise InputError(f"{self.source}: {unknown('joint', name, self.joints)}")
         return self.names.index(found)
+
+    def bus_family(self) -> Family:
+        """That of all its servos. Raises `InputError` for a mix, which only the simulator can run."""
+        examples = {joint.servo: name for name, joint in reversed(self.joints.items())}
+        if len(examples) > 1:
+            mix = " and ".join(f"{name} is an {servo}" for servo, name in sorted(examples.items()))
+            raise InputError(f"{self.source}: joints: {mix}, but one bus carries one family of servos")
+        return next(iter(examples))
 
     def with_base(self, base: Base) -> Self:
         return self.model_copy(update={"simulation": self.simulation.model_copy(update={"base": base})})

@@ -6,22 +6,19 @@ from statistics import median
 
 from servo_hw_interface.angles import LAST_TICK, Angles
 from servo_hw_interface.doctor.report import Finding, ServoState
-from servo_hw_interface.family import reach
+from servo_hw_interface.drive import MOST_OUTSIDE_RAD
+from servo_hw_interface.family import VOLTAGE_UNIT, reach
 from servo_hw_interface.registers import Values
 from servo_hw_interface.servos import Servos
 from servotwin_core.robot import Joint, Robot
 from servotwin_core.units import TICK_RAD
 
-_VOLTAGE_UNIT = 0.1  # V, in both families
 _SUPPLY_TOLERANCE = 0.15
 """Wider than a lithium pack's swing about its nominal voltage."""
 _WARM_MARGIN_C = 10
-_MOST_OUTSIDE_RAD = 0.5
-"""As at torque-on."""
 _CLEAR_HOME_RAD = 0.3
 _MIRRORED = 0.25
 """A reading within this share of the way from zero to home counts as home's mirror image."""
-_FACTORY_OVERLOAD_LEVEL = 80  # % duty, in Feetech's table
 _REMEDIES = {
     "temperature": "let it cool, and lighten its load",
     "overload": "free the joint or lighten its load, then switch the power off and on",
@@ -31,15 +28,11 @@ _REMEDIES = {
 
 def describe(servos: Servos, angles: Angles, index: int, values: Values, status: int) -> ServoState:
     family = servos.family
-    if family.name == "xl330":
-        firmware = str(values["firmware"])
-    else:
-        firmware = f"{values['firmware_major']}.{values['firmware_minor']}"
     return ServoState(
         id=servos.ids[index],
         model=family.models[values["model"]],
-        firmware=firmware,
-        voltage_v=round(values["voltage"] * _VOLTAGE_UNIT, 1),
+        firmware=family.firmware(values),
+        voltage_v=round(values["voltage"] * VOLTAGE_UNIT, 1),
         temperature_c=values["temperature"],
         position_rad=float(angles.position(family.powered_position(values["position"], values))[index]),
         torque_on=bool(values["torque_enable"]),
@@ -65,17 +58,14 @@ def check_seams(robot: Robot, angles: Angles) -> Iterator[Finding]:
 
 
 def check_servo(servos: Servos, name: str, state: ServoState) -> Iterator[Finding]:
-    yield from _alarms(name, state)
+    yield from _alarms(servos, name, state)
     values, joint = state.registers, servos.robot.joints[name]
     limit = values["temperature_limit"]
     if "temperature" not in state.alarms and state.temperature_c >= limit - _WARM_MARGIN_C:
         problem = f"is at {state.temperature_c} C, and cuts out above {limit} C"
         yield Finding("warn", "temperature", name, problem, _REMEDIES["temperature"])
-    level = values.get("overload_level", _FACTORY_OVERLOAD_LEVEL)
-    if level < min(_FACTORY_OVERLOAD_LEVEL, joint.limiters.max_pwm * 100):
-        problem = f"its drive falls to {values['overload_output']}% after a while above {level}%"
-        fix = "none if that protection is meant, as on LeRobot's grippers; else raise register 36"
-        yield Finding("warn", "overload_level", name, problem, fix)
+    for caution in servos.family.cautions(joint, values):
+        yield Finding("warn", caution.register, name, caution.problem, caution.fix)
     yield from check_pose(servos, name, state)
     yield from _mirrored(name, joint, state.position_rad)
 
@@ -87,7 +77,7 @@ def check_pose(servos: Servos, name: str, state: ServoState) -> Iterator[Finding
     if not first <= servos.family.powered_position(values["position"], values) <= last:
         fix = "turn it back by hand, or switch the power off and on"
         yield Finding("fail", "pose", name, f"{at}, past the encoder's seam", fix)
-    elif not joint.limits[0] - _MOST_OUTSIDE_RAD <= state.position_rad <= joint.limits[1] + _MOST_OUTSIDE_RAD:
+    elif not joint.limits[0] - MOST_OUTSIDE_RAD <= state.position_rad <= joint.limits[1] + MOST_OUTSIDE_RAD:
         fix = f"move it inside by hand, or if it is inside, run `servotwin calibrate --joint {name}`"
         yield Finding("fail", "pose", name, f"{at}, far outside its limits {list(joint.limits)}", fix)
 
@@ -115,16 +105,15 @@ def _mirrored(name: str, joint: Joint, position: float) -> Iterator[Finding]:
         yield Finding("warn", "sign", name, problem, fix)
 
 
-def _alarms(name: str, state: ServoState) -> Iterator[Finding]:
+def _alarms(servos: Servos, name: str, state: ServoState) -> Iterator[Finding]:
     values = state.registers
     for alarm in state.alarms:
         if alarm != "voltage":
             fix = _REMEDIES.get(alarm, "switch the power off and on; if it comes back, replace the servo")
             yield Finding("fail", "alarm", name, f"{alarm} alarm", fix)
             continue
-        low, high = (values[each] * _VOLTAGE_UNIT for each in ("min_voltage", "max_voltage"))
-        # Some robots run XL330s above their rating on purpose, and mask the shutdown.
-        masked = not values.get("shutdown_mask", 1) & 0x01
+        low, high = (values[each] * VOLTAGE_UNIT for each in ("min_voltage", "max_voltage"))
+        masked = servos.family.overrides_voltage_alarm(values)
         fix = f"supply it with {low:.1f} to {high:.1f} V, then switch the power off and on"
         problem = f"voltage alarm, at {state.voltage_v} V" + (", which it is set to run on" if masked else "")
         yield Finding("warn" if masked else "fail", "alarm", name, problem, fix)

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 
 from servo_hw_interface.angles import Angles
 from servo_hw_interface.bench import connect
-from servo_hw_interface.bus import is_pseudo_terminal
 from servo_hw_interface.doctor import condition
 from servo_hw_interface.doctor.imu import check_sensors
 from servo_hw_interface.doctor.presence import check_presence
@@ -12,6 +11,7 @@ from servo_hw_interface.doctor.report import Finding, Report
 from servo_hw_interface.doctor.search import Census
 from servo_hw_interface.doctor.settings import Simulated, differing
 from servo_hw_interface.doctor.timing import measure
+from servo_hw_interface.port import is_pseudo_terminal
 from servo_hw_interface.stored import differences
 from servotwin_core.robot import Robot
 

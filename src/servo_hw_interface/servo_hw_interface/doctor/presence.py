@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
+from servo_hw_interface._difference import FIX
 from servo_hw_interface.doctor.report import Finding
 from servo_hw_interface.doctor.search import FACTORY_ID, Census, Stray
 from servo_hw_interface.servos import Servos
-from servo_hw_interface.stored import FIX
 
 
 def whereabouts(servos: Servos, census: Census) -> dict[int, Stray]:

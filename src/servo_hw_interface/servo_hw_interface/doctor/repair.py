@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
+from servo_hw_interface._difference import POSITION_LIMITS, Difference
 from servo_hw_interface.angles import Angles
 from servo_hw_interface.bench import Person, agrees, connect, read_one, relax
 from servo_hw_interface.bus import BusError
@@ -12,16 +13,10 @@ from servo_hw_interface.doctor.presence import whereabouts
 from servo_hw_interface.doctor.report import Change, Finding
 from servo_hw_interface.doctor.search import Census, Stray, read_patiently
 from servo_hw_interface.servos import Servos
-from servo_hw_interface.stored import POSITION_LIMITS, Difference, differences
+from servo_hw_interface.stored import differences
 from servotwin_core.errors import ServotwinError
 from servotwin_core.robot import Robot
 
-# The rate of each code. Of the STS3215's, only those on which Feetech and LeRobot agree: a wrong guess
-# would leave the servo out of reach.
-_BAUD_CODES = {
-    "sts3215": (1_000_000, 500_000, 250_000, 128_000, 115_200),
-    "xl330": (9600, 57_600, 115_200, 1_000_000, 2_000_000, 3_000_000, 4_000_000),
-}
 _TRIAL_READS, _MOST_BAD_READS = 12, 2
 _HOLDING = "its torque is on, so nothing was written"
 
@@ -125,7 +120,7 @@ class Repair:
         """Returns the old baud code. The id goes first: the old one may be taken at the robot's rate."""
         wanted_id, rate = self.robot.joints[name].id, self.robot.bus.baud_rate
         values, _ = read_patiently(there, stray.id)
-        rates = _BAUD_CODES[there.family.name]
+        rates = there.family.baud_codes
         if values["model"] not in there.family.models:
             raise ServotwinError(f"id {stray.id} is model {values['model']}, so nothing was written")
         if stray.baud_rate != rate and rate not in rates:
@@ -188,6 +183,5 @@ def _unlocked(servos: Servos, servo_id: int) -> Iterator[None]:
 
 
 def _set_lock(servos: Servos, servo_id: int, lock: int) -> None:
-    """An STS3215 stores a write only while its lock is 0. An XL330 has none."""
-    if "lock" in servos.family.registers:
-        servos.require("lock", {servo_id: lock})
+    if register := servos.family.lock:
+        servos.require(register, {servo_id: lock})

@@ -4,11 +4,12 @@ import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
+from servo_hw_interface._difference import POSITION_LIMITS, Difference
 from servo_hw_interface.angles import Angles
 from servo_hw_interface.doctor.report import SettingRow
+from servo_hw_interface.family import RETURN_DELAY_S
 from servo_hw_interface.registers import Values
 from servo_hw_interface.servos import Servos
-from servo_hw_interface.stored import POSITION_LIMITS, RETURN_DELAY_S, Difference
 
 _UNITS = {
     "p": "duty/rad",
@@ -19,7 +20,6 @@ _UNITS = {
     "max_acceleration": "rad/s^2",
     "dead_band": "rad",
 }
-_SIMULATED_AS_ZERO = ("feedforward_velocity", "feedforward_acceleration")
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,8 +49,8 @@ def differing(
         scaled = [_finite(each, sim.gain_units.get(key, 1.0)) for each in row]
         if any(scaled) or key not in sim.gain_units:
             yield SettingRow(name, key, unit, scaled[0], scaled[1], scaled[2], "run" if by_run else "fix")
-    for register in _SIMULATED_AS_ZERO:
-        if values.get(register):
+    for register in family.unsimulated:
+        if values[register]:
             yield SettingRow(name, register, "count", values[register], 0, 0, "run")
     for each in stored:
         if each.register == "return_delay":

@@ -5,17 +5,16 @@ from collections import Counter
 from collections.abc import Mapping
 from statistics import median
 
+from servo_hw_interface._difference import FIX
 from servo_hw_interface.bus import BusError
 from servo_hw_interface.doctor.report import Finding, Timing
+from servo_hw_interface.family import RETURN_DELAY_S
+from servo_hw_interface.framing import SYNC_READ, SYNC_WRITE
 from servo_hw_interface.registers import Values
 from servo_hw_interface.servos import Servos
-from servo_hw_interface.stored import FIX, RETURN_DELAY_S
 
 _MOST_READS, _LEAST_READS = 200, 20
 _BUDGET_S = 1.0
-_BITS_PER_BYTE = 10  # 8N1
-# Bytes besides ids and data, in a sync request and in a reply.
-_FRAMING = {"sts3215": (8, 6), "xl330": (14, 11)}
 _SLOW_ADAPTER_S = 0.008
 """Half of an FTDI adapter's default latency timer."""
 _MOST_ERRORS = 0.02
@@ -47,11 +46,9 @@ def measure(servos: Servos, registers: Mapping[int, Values]) -> tuple[Timing, li
     if not trips:
         return Timing(reads, reads, None, None, None, robot.rate_hz, False), findings
 
-    request, reply = _FRAMING[servos.family.name]
-    byte_s = _BITS_PER_BYTE / robot.bus.baud_rate
     waits_s = sum(values["return_delay"] for values in registers.values()) * RETURN_DELAY_S
-    read_s = (request + len(ids) * (1 + reply + block.size)) * byte_s + waits_s
-    write_s = (request + len(ids) * (1 + servos.family.registers["goal_position"].size)) * byte_s
+    read_s = servos.bus.wire_s(len(ids), block.size, SYNC_READ) + waits_s
+    write_s = servos.bus.wire_s(len(ids), servos.family.registers["goal_position"].size, SYNC_WRITE)
     trip_s = median(trips)
     cycle_s = trip_s + write_s
     slow_adapter = trip_s - read_s > _SLOW_ADAPTER_S

@@ -12,6 +12,7 @@ from servo_hw_interface.sensors._polled import Polled
 from servo_hw_interface.sensors._sensors import Sensors
 from servo_hw_interface.sensors._switches import Switches
 from servotwin_core.errors import InputError
+from servotwin_core.families import TRAITS
 from servotwin_core.robot import Robot
 
 __all__ = ["Sensors", "open_sensors"]
@@ -31,7 +32,7 @@ def open_sensors(robot: Robot, bus: Bus, emulated: bool) -> Sensors:
 def _devices(robot: Robot, bus: Bus, emulated: bool) -> Iterator[Device]:
     imu = robot.imu
     if imu and imu.device == "bus":
-        if any(joint.servo != "xl330" for joint in robot.joints.values()):
+        if any(TRAITS[joint.servo].protocol != "dynamixel" for joint in robot.joints.values()):
             raise InputError(
                 f"{robot.source}: imu.device `bus` is a Dynamixel board, so it needs XL330 servos"
             )

@@ -5,40 +5,22 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from servo_hw_interface._streak import LASTING_S, Streak
 from servo_hw_interface.sensors._device import ACCELERATION, FEET, GYRO, IMU, ORIENTATION, Device, NoSample
 from servotwin_core.backend import ImuSample, Level, Status
 from servotwin_core.errors import ServotwinError
 from servotwin_core.units import Floats
 
-_LASTING_S = 1.0
 _FROZEN_S = 0.25
 """A real IMU's noise changes its last bits at every sample."""
-_FEWEST_READS = 5
-"""Keeps one stall of this process from counting as either."""
 _RETRY_S = 0.005
-
-
-class _Streak:
-    """Reads in a row that had something in common."""
-
-    def __init__(self) -> None:
-        self.reads, self._first, self._last = 0, 0.0, 0.0
-
-    def note(self, goes_on: bool) -> None:
-        self._last = time.monotonic()
-        if not self.reads:
-            self._first = self._last
-        self.reads = self.reads + 1 if goes_on else 0
-
-    def past(self, seconds: float) -> bool:
-        return self.reads >= _FEWEST_READS and self._last - self._first >= seconds
 
 
 class _Watched:
     def __init__(self, device: Device, noisy: bool) -> None:
         self.device, self._noisy = device, noisy
         self.cause: str | None = None
-        self.failing, self._unchanged = _Streak(), _Streak()
+        self.failing, self._unchanged = Streak(), Streak()
         self._previous = b""
         self._reads = self._missed = 0
 
@@ -62,9 +44,9 @@ class _Watched:
         return values
 
     def lasting_fault(self) -> str | None:
-        if not self.failing.past(_LASTING_S):
+        if not self.failing.lasting:
             return None
-        return f"{self.device.name}: {self.cause}, and no reading for {_LASTING_S:g} s. {self.device.advice}"
+        return f"{self.device.name}: {self.cause}, and no reading for {LASTING_S:g} s. {self.device.advice}"
 
     def status(self) -> Status:
         level = Level.OK if self.cause is None else Level.ERROR if self.lasting_fault() else Level.WARN
@@ -92,15 +74,15 @@ class Sensors:
     def require(self) -> None:
         """Read until every device gives a sample at once. Raises ServotwinError if that does not come."""
         for each in self._watched:
-            each.failing = _Streak()
-        incomplete = _Streak()
+            each.failing = Streak()
+        incomplete = Streak()
         while True:
             self.read()
             failed = next((each for each in self._watched if each.cause is not None), None)
             if failed is None:
                 return
             incomplete.note(True)
-            if incomplete.past(2 * _LASTING_S) or self.lasting_fault():
+            if incomplete.past(2 * LASTING_S) or self.lasting_fault():
                 raise ServotwinError(self.lasting_fault() or f"{failed.device.name}: {failed.cause}")
             time.sleep(_RETRY_S)
 
