@@ -19,6 +19,8 @@ from servotwin_core.units import Floats
 
 @dataclass(frozen=True)
 class Contract:
+    """How to run one network on one robot. Angles are in radians."""
+
     path: Path
     joints: NDArray[np.intp]
     """For each output, the robot's joint that it drives."""
@@ -32,6 +34,7 @@ class Contract:
 
 
 def resolve(robot: Robot, metadata: Metadata) -> Contract:
+    """Raises `InputError` if the two together do not say how to run the network."""
     spec = robot.policy
     found = Findings()
     observation = resolve_terms(robot, metadata, found)
@@ -110,6 +113,7 @@ def _unplaced(robot: Robot, metadata: Metadata, trained: Iterable[str]) -> list[
 
 
 def indices(robot: Robot, names: Iterable[str], origin: str) -> list[int]:
+    """The places of these joints in the robot's order. `origin` starts the message of an `InputError`."""
     found: list[int] = []
     for name in names:
         if robot.find(name) is None:

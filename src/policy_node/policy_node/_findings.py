@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 
 @dataclass(frozen=True)
 class Findings:
+    """Each is a text for the user."""
+
     conflicts: list[str] = field(default_factory=list)
     """Terms or joints on which the two disagree."""
     stand_ins: list[str] = field(default_factory=list)

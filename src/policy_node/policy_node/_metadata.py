@@ -33,9 +33,11 @@ class Metadata:
     entries: Mapping[str, str]
 
     def joints(self) -> tuple[str, ...]:
+        """The model's joints, which may include some that are not driven."""
         return self._items("joint_names")
 
     def default_pose(self) -> dict[str, float]:
+        """Radians, by the file's joint names."""
         joints, angles = self.joints(), self._numbers("default_joint_pos")
         if angles and len(angles) != len(joints):
             raise InputError(
@@ -44,9 +46,11 @@ class Metadata:
         return dict(zip(joints, angles, strict=False))
 
     def action_scale(self) -> tuple[float, ...]:
+        """Radians for each unit of output: one number, or one for each output."""
         return self._numbers("action_scale")
 
     def term_names(self) -> tuple[str, ...]:
+        """The input's terms, as the file spells them."""
         return self._items("observation_names")
 
     def observation(self) -> tuple[TermSpec, ...]:

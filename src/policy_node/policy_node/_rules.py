@@ -21,6 +21,8 @@ class _Lasting:
 
 
 class Rules:
+    """Keeps `fallen` and `still` by the thresholds of the robot file's `switching`."""
+
     def __init__(self, robot: Robot) -> None:
         self._spec = robot.switching
         self._trunk_z = rotation.matrix(robot.imu.mounting)[2].tolist() if robot.imu else [0.0, 0.0, 1.0]
@@ -30,6 +32,7 @@ class Rules:
         self.fallen = self.still = False
 
     def update(self, t: float, imu: ImuSample | None, twist: Floats) -> None:
+        """At `t` seconds, with `twist` in m/s and rad/s. Without an orientation, `fallen` stays."""
         spec = self._spec
         slow = math.hypot(*twist.tolist()) <= spec.standing_speed
         self._moved |= not slow

@@ -7,26 +7,30 @@ from policy_node.onnx_policy import OnnxPolicy
 from servotwin_core import topics
 from servotwin_core.backend import Reading
 
-ORIENTATION, GYRO, ACCELERATION, CONTACTS = "orientation", "angular velocity", "acceleration", "contacts"
-_PART_OF_TERM = {"gravity.": ORIENTATION, "gyro.": GYRO, "accelerometer.": ACCELERATION}
+ORIENTATION, _GYRO, _ACCELERATION, CONTACTS = "orientation", "angular velocity", "acceleration", "contacts"
+_PART_OF_TERM = {"gravity.": ORIENTATION, "gyro.": _GYRO, "accelerometer.": _ACCELERATION}
 
 
 def parts_read_by(policy: OnnxPolicy) -> set[str]:
+    """The measurements in its observation, as `SensorWatch.lack` takes them."""
     labels = policy.observation_labels
     parts = {part for term, part in _PART_OF_TERM.items() if any(each.startswith(term) for each in labels)}
     return parts | ({CONTACTS} & policy.needs)
 
 
 class SensorWatch:
+    """When each measurement was last finite, in seconds on the readings' clock."""
+
     def __init__(self, timeout_s: float) -> None:
         self._timeout_s = timeout_s
-        self._seen = dict.fromkeys((ORIENTATION, GYRO, ACCELERATION, CONTACTS), -math.inf)
+        self._seen = dict.fromkeys((ORIENTATION, _GYRO, _ACCELERATION, CONTACTS), -math.inf)
         self._now = 0.0
 
     def note(self, reading: Reading) -> None:
+        """Call it for every reading."""
         self._now = now = reading.time
         if imu := reading.imu:
-            measured = (ORIENTATION, imu.orientation), (GYRO, imu.gyro), (ACCELERATION, imu.acceleration)
+            measured = (ORIENTATION, imu.orientation), (_GYRO, imu.gyro), (_ACCELERATION, imu.acceleration)
             for part, values in measured:
                 if math.isfinite(sum(values.tolist())):
                     self._seen[part] = now

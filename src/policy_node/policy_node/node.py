@@ -28,7 +28,7 @@ _SWITCH_INTERVAL_S = 2e-4
 """How long the thread that loads a file may keep the interpreter from the control loop. Python's is 5 ms."""
 
 
-class PolicyNode:
+class _PolicyNode:
     """The control loop has the main thread to itself; the executor, and so loading, has another."""
 
     def __init__(self, host: Host, settings: PolicySettings, robot: Robot) -> None:
@@ -96,13 +96,14 @@ class PolicyNode:
 
 def _run(host: Host) -> None:
     settings = host.settings(PolicySettings)
-    node = PolicyNode(host, settings, settings.load())
+    node = _PolicyNode(host, settings, settings.load())
     host.wait_for({topics.COMMANDS: settings.wait_for})
     host.require_sole_publisher(topics.COMMANDS)
     node.run()
 
 
 def main() -> int:
+    """Run the node, and return the process's exit status."""
     return run_node("policy", _run)
 
 

@@ -16,7 +16,7 @@ from servotwin_core.policy_files import UNNAMED, named_files
 from servotwin_core.robot import Robot
 from servotwin_core.units import Floats
 
-NAME = "policy"
+_NAME = "policy"
 """Of its row in `diagnostics`."""
 _INFO_FORMAT_VERSION = 1
 _FIRST_SAMPLE_S = 10.0
@@ -78,6 +78,7 @@ class Pilot:
         return self._targets
 
     def select(self, name: str) -> None:
+        """Let the policy of that name drive, or `auto`. Raises `InputError` for any other."""
         try:
             self._set().select(name.strip().lower())
         except InputError as error:
@@ -93,11 +94,12 @@ class Pilot:
             raise
 
     def status(self) -> Status:
+        """Its row of `diagnostics`."""
         level, message = self._condition()
         if self._now - self._notice[0] < _NOTICE_S:
             level, message = Level.WARN, f"{message}; {self._notice[1]}"
         if not (policies := self.policies):
-            return Status(NAME, level, message, {"name": "motion", "file": "", "sha256": "", "twist": ""})
+            return Status(_NAME, level, message, {"name": "motion", "file": "", "sha256": "", "twist": ""})
         values = {
             "name": policies.name,
             "file": str(policies.active.path),
@@ -106,7 +108,7 @@ class Pilot:
             "twist_source": self._velocity.source,
             "selected": policies.selected,
         }
-        return Status(NAME, level, message, values)
+        return Status(_NAME, level, message, values)
 
     def info(self) -> dict[str, Any]:
         """`policy_info`, as JSON values."""

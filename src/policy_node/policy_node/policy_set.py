@@ -46,6 +46,7 @@ class PolicySet:
 
     @property
     def fallen(self) -> bool:
+        """As of the last step."""
         return self._rules.fallen
 
     def select(self, name: str) -> None:
@@ -70,9 +71,11 @@ class PolicySet:
         return policy
 
     def replace(self, name: str, policy: OnnxPolicy) -> None:
+        """Put in a policy that `load` gave."""
         self.policies = {**self.policies, name: policy}
 
     def step(self, t: float, reading: Reading, twist: Floats) -> Floats:
+        """As `Controller.step`, by the policy that is selected or that the rules choose."""
         self._rules.update(t, reading.imu, twist)
         name, was_holding = self._choose(), self.holding
         self.holding = name is None

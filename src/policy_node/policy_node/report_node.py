@@ -24,6 +24,8 @@ _DIAGNOSTICS_S = 0.2
 
 
 class Reports:
+    """Publishes them. `now` is a stamp in seconds."""
+
     def __init__(self, host: Host, pilot: Pilot, hardware_id: str) -> None:
         self._host, self._pilot, self._hardware_id = host, pilot, hardware_id
         self._diagnostics = host.publisher(DiagnosticArray, topics.DIAGNOSTICS)
@@ -51,15 +53,16 @@ class Reports:
         self._twists.publish(self._twist)
 
     def when_due(self, now: float) -> None:
+        """`policy_info` if it has changed, and `diagnostics` five times a second."""
         if policies := self._pilot.policies:
             state = policies.active, policies.policies, policies.selected
             if state != self._described:
                 self._described = state
                 self._info.publish(String(data=json.dumps(self._pilot.info())))
         if time.monotonic() - self._reported >= _DIAGNOSTICS_S:
-            self.status(now)
+            self._status(now)
 
-    def status(self, now: float) -> None:
+    def _status(self, now: float) -> None:
         row = self._pilot.status()
         self._diagnostics.publish(diagnostics(now, self._hardware_id, [row]))
         if row.level != Level.OK and row.message != self._message:

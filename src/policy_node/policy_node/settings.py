@@ -14,6 +14,8 @@ from servotwin_core.settings import Commas, RobotSettings
 
 
 class PolicySettings(RobotSettings):
+    """Of `policy`, `targets` and `motion`, the first that is given drives."""
+
     policy: PolicyList = ()
     """An ONNX file, or several as NAME=FILE."""
     motion: str | None = None
@@ -36,10 +38,12 @@ class PolicySettings(RobotSettings):
     """Nodes that must be subscribed to joint_commands before the first one."""
 
     def velocity(self, robot: Robot) -> Velocity:
+        """Raises `InputError` for a bad script, or a velocity outside the robot's limits."""
         script = read_script(self.script) if self.script else None
         return Velocity(self.command, script, robot)
 
     def controller(self, robot: Robot) -> Controller:
+        """Loads and checks its files. Raises `InputError`."""
         if self.policy:
             return PolicySet({name: Path(file) for name, file in named_files(self.policy).items()}, robot)
         if self.targets:

@@ -23,6 +23,8 @@ _ROUNDING_S = 1e-9
 
 
 class Step(Section):
+    """A velocity, with `vx` and `vy` in m/s and `wz` in rad/s."""
+
     time: Annotated[Number, Field(ge=0)]
     """Seconds after the starting ramp."""
     vx: Number = 0.0
@@ -99,6 +101,7 @@ class Velocity:
         self.timed_out = False
 
     def hear(self, now: float, twist: Sequence[float]) -> None:
+        """Take a `cmd_vel` (m/s, m/s, rad/s) that came at `now` seconds. One not finite is zero."""
         if not self._script:
             asked = np.array(twist, float) if all(map(math.isfinite, twist)) else np.zeros(3)
             self._twist = asked.clip(self._low, self._high)

@@ -26,10 +26,12 @@ class Angles:
         self.highest: Ticks = np.floor(ends[1]).astype(np.int64)
 
     def position(self, ticks: ArrayLike) -> Floats:
+        """Radians, from a tick for each joint or one for all."""
         turned: Floats = self._sign * (np.asarray(ticks, dtype=float) - _CENTRE_TICK) * TICK_RAD
         return turned + self._offset
 
     def velocity(self, servo_rad_s: Floats) -> Floats:
+        """The joints' rad/s, from those in the servos' own directions."""
         return self._sign * servo_rad_s
 
     def ticks(self, angles: Floats) -> Ticks:

@@ -65,12 +65,15 @@ class HardwareBackend:
 
     @property
     def origin(self) -> Origin:
+        """`emulated` on a pseudo-terminal, and otherwise `real`."""
         return self._origin or ("emulated" if is_pseudo_terminal(self._port) else "real")
 
     def now(self) -> float:
+        """Seconds, by `time.monotonic()`."""
         return time.monotonic()
 
     def configure(self) -> None:
+        """Open the port and the sensors, check the servos and set them up. Torque stays as it is."""
         self.close()
         with ExitStack() as stack:
             servos = self._connect()
@@ -119,6 +122,7 @@ class HardwareBackend:
         return Reading(reading.time, reading.position, reading.velocity, reading.voltage, imu, contacts)
 
     def write(self, targets: Floats) -> float:
+        """Send targets in radians, with no ramp but within the limits. Returns `now()`."""
         link = self._open()
         link.drive.move(targets, left_out=link.guard.suspects)
         return self.now()
@@ -160,6 +164,7 @@ class HardwareBackend:
             link.sensors.close()
 
     def describe(self) -> dict[str, Any]:
+        """The port and, once configured, each servo's `registers` and `servo_settings`."""
         described: dict[str, Any] = {"port": self._port, "baud_rate": self._robot.bus.baud_rate}
         if link := self._link:
             rows = dict(zip(self._robot.names, link.prepared.registers, strict=True))
@@ -168,6 +173,7 @@ class HardwareBackend:
         return described
 
     def health(self) -> list[Status]:
+        """Rows for the bus, each servo and each sensor, and for a failed stop or an expired watchdog."""
         rows = [Status("torque", Level.ERROR, self._stop_failure)] if self._stop_failure else []
         if link := self._link:
             rows += health(

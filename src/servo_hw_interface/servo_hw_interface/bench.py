@@ -17,7 +17,10 @@ PATIENT_S = 0.15
 
 
 class Person(Protocol):
-    def tell(self, text: str) -> None: ...
+    """Whoever stands beside the robot."""
+
+    def tell(self, text: str) -> None:
+        """Needs no answer."""
 
     def ask(self, question: str) -> str:
         """Raises EOFError if nobody is there."""
@@ -31,7 +34,7 @@ def agrees(person: Person, question: str) -> bool:
         return False
 
 
-def family_of(robot: Robot) -> ServoFamily:
+def _family_of(robot: Robot) -> ServoFamily:
     """As `checked_family`, but for a robot whose zeros and limits may be what is wrong."""
     neutral = {"offset": 0.0, "limits": (-1.0, 1.0)}
     joints = {name: joint.model_copy(update=neutral) for name, joint in robot.joints.items()}
@@ -40,7 +43,8 @@ def family_of(robot: Robot) -> ServoFamily:
 
 @contextmanager
 def connect(robot: Robot, port: str, baud_rate: int | None = None) -> Iterator[Servos]:
-    family = family_of(robot)
+    """Hold the port, by default at the robot's baud rate. Nothing is sent."""
+    family = _family_of(robot)
     with closing(Bus(port, baud_rate or robot.bus.baud_rate, family.framing, PATIENT_S)) as bus:
         yield Servos(robot, family, bus)
 
@@ -55,6 +59,7 @@ def relax_all(robot: Robot, port: str) -> None:
 
 
 def read_one(servos: Servos, servo_id: int, register: str) -> int:
+    """One register, in its counts."""
     return servos.read([servo_id], servos.block(register))[0].values[register]
 
 

@@ -27,11 +27,13 @@ class BusError(ServotwinError):
 
 
 class Reply(NamedTuple):
+    """One servo's registers, and the status byte that `ServoFamily.alarms` reads."""
+
     values: Values
     status: int
 
 
-class Gathered(NamedTuple):
+class _Gathered(NamedTuple):
     """Every id that was asked is in `replies` or in `errors`, in the order of asking."""
 
     time: float
@@ -72,7 +74,7 @@ class Bus:
             raise error
         return list(replies.values())
 
-    def gather(self, ids: Sequence[int], block: Block) -> Gathered:
+    def gather(self, ids: Sequence[int], block: Block) -> _Gathered:
         """One sync read, which keeps the good replies beside the bad. Never raises."""
         owed = self._overdue.sizes(ids)
         size = free_size(block.size, owed)
@@ -82,14 +84,14 @@ class Bus:
         try:
             received, frames = self._exchange(request, ids, size, {size, *owed})
         except OSError as error:
-            return Gathered(start, {}, dict.fromkeys(ids, BusError(f"the port cannot be read ({error})")))
+            return _Gathered(start, {}, dict.fromkeys(ids, BusError(f"the port cannot be read ({error})")))
         now = time.monotonic()
         good, errors = self._judge(ids, size, frames, stray=len(received) > sum(f.length for f in frames))
         self._overdue.record(size, now, bool(good), (each for each in errors if str(errors[each]) != CORRUPT))
         replies = {each: Reply(block.decode(f.data[before:]), f.status) for each, f in good.items()}
         # By the wire and not by arrival: an adapter delays the replies, but not the sampling.
         middle = (len(request) + len(ids) * (size + self._framing.overhead) / 2) * self._byte_s
-        return Gathered(start + min(middle, (now - start) / 2), replies, errors)
+        return _Gathered(start + min(middle, (now - start) / 2), replies, errors)
 
     def write(self, register: Register, values: Mapping[int, int]) -> None:
         """Send a value to each id. Nothing answers, so only a read can tell that it arrived."""
@@ -100,6 +102,7 @@ class Bus:
             raise BusError(f"the port cannot be written ({error}). Check the adapter's USB cable") from None
 
     def close(self) -> None:
+        """Free the port. The servos keep their torque."""
         self._port.close()
 
     def _exchange(

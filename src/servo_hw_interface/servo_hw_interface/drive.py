@@ -27,6 +27,8 @@ _CATCH_UP_RAD_S = 3.0
 
 
 class Drive:
+    """Keeps the last goals, so that none leaves the limits and none jumps after a silence."""
+
     def __init__(self, servos: Servos, angles: Angles, prepared: Prepared) -> None:
         self._servos = servos
         self._angles = angles
@@ -48,6 +50,7 @@ class Drive:
 
     @property
     def active(self) -> bool:
+        """Whether goals may be sent."""
         return self._goal is not None
 
     def start(self, measure: Callable[[], Reading]) -> Reading:
@@ -69,6 +72,7 @@ class Drive:
         return replace(reading, position=self._angles.position(pose))
 
     def move(self, targets: Floats, left_out: Collection[int] = ()) -> None:
+        """Send targets in radians. The ids in `left_out` get theirs later, from `catch_up`."""
         if self._goal is None:
             raise ServotwinError("no goal was sent: the servos are not active")
         if targets.shape != self._goal.shape or not np.isfinite(targets).all():
@@ -170,4 +174,5 @@ class Drive:
 
 
 def release_all(servos: Servos) -> None:
+    """Switch torque off. Raises unless every servo confirms it."""
     servos.require("torque_enable", dict.fromkeys(servos.ids, 0))

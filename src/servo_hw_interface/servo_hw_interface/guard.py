@@ -26,6 +26,8 @@ class Fault(NamedTuple):
 
 
 class Guard:
+    """Judges the sampler's tracks. It reads from the bus, and never writes."""
+
     def __init__(self, servos: Servos, sampler: Sampler) -> None:
         self._servos = servos
         self._family = servos.family

@@ -16,6 +16,7 @@ def health(
     faults: list[Fault],
     withheld: dict[int, float],
 ) -> list[Status]:
+    """`warnings` is in the joints' order, and `withheld` is radians by id."""
     lasting = {fault.servo_id: fault.cause for fault in faults}
     recent = sampler.reads - _SHOWN_S / servos.robot.period
     errors = dict.fromkeys(_explained(servos, track) for track in sampler.tracks if track.error)

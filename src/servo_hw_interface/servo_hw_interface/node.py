@@ -13,7 +13,7 @@ from servotwin_core.ros.lifecycle import ManagedNode
 from servotwin_core.settings import BackendSettings
 
 
-class HardwareSettings(BackendSettings):
+class _HardwareSettings(BackendSettings):
     port: str
     """The serial port of the servo bus."""
     port_wait: float = 0.0
@@ -21,7 +21,7 @@ class HardwareSettings(BackendSettings):
 
 
 def _run(host: Host) -> None:
-    settings = host.settings(HardwareSettings)
+    settings = host.settings(_HardwareSettings)
     robot = settings.load()
     deadline = time.monotonic() + settings.port_wait
     while not Path(settings.port).exists() and time.monotonic() < deadline:
@@ -39,6 +39,7 @@ def _run(host: Host) -> None:
 
 
 def main() -> int:
+    """Run the node, and return the process's exit status."""
     return run_node("hardware", _run, ManagedNode)
 
 

@@ -10,6 +10,8 @@ _MOST_PADDING = 64  # bytes; a control loop gives a servo up within 50 unanswere
 
 
 class Overdue:
+    """The replies that may still come."""
+
     def __init__(self) -> None:
         self._owed: dict[int, dict[int, float]] = {}
         """For each id, when it was last asked in vain for each number of bytes."""
@@ -23,6 +25,7 @@ class Overdue:
         return asked
 
     def record(self, size: int, now: float, answered: bool, silent: Iterable[int]) -> None:
+        """Of a request for `size` bytes that ended at `now` seconds. `answered` is by any servo."""
         if answered:  # A line keeps the order of its bytes, so the replies to older requests are over.
             self._owed.clear()
         for servo_id in silent:

@@ -28,6 +28,7 @@ class PortInUseError(InputError):
 
 
 def is_pseudo_terminal(port: str) -> bool:
+    """As the emulator's port is. Links are followed."""
     return Path(os.path.realpath(port)).parent == Path("/dev/pts")
 
 
@@ -47,6 +48,7 @@ class Port:
             self._serial.set_low_latency_mode(True)
 
     def send(self, data: bytes) -> None:
+        """Returns once the kernel has it, which is before it is on the wire."""
         try:
             sent = os.write(self._serial.fileno(), data)
         except BlockingIOError:
@@ -63,12 +65,14 @@ class Port:
         raise OSError("the adapter is unplugged")
 
     def discard(self) -> None:
+        """Drop what has arrived and not been read."""
         try:
             self._serial.reset_input_buffer()
         except termios.error as error:
             raise OSError(*error.args) from None
 
     def close(self) -> None:
+        """Let other programs in again."""
         with suppress(OSError):
             fcntl.ioctl(self._serial, termios.TIOCNXCL)
         self._serial.close()

@@ -26,6 +26,7 @@ class Register:
         return value.to_bytes(self.size, "little", signed=self.signed)
 
     def decode(self, data: bytes) -> int:
+        """The inverse of `encode`."""
         return Block(self).decode(data)[self.name]
 
 
@@ -39,6 +40,7 @@ class Block:
         self._fields = [_field(each, 8 * (each.address - self.address)) for each in registers]
 
     def decode(self, data: bytes) -> Values:
+        """`data` is `size` bytes from `address`."""
         bits, values = int.from_bytes(data, "little"), {}
         for name, shift, mask, sign, signed in self._fields:
             value = bits >> shift & mask
@@ -56,4 +58,5 @@ def _field(register: Register, shift: int) -> tuple[str, int, int, int, bool]:
 
 
 def by_name(blocks: Iterable[Block]) -> dict[str, Register]:
+    """Every register of these blocks."""
     return {register.name: register for block in blocks for register in block.registers}

@@ -40,6 +40,8 @@ class Track:
 
 
 class Sampler:
+    """Turns replies into a `Reading`. Making one sets up the family's packed read, if it has one."""
+
     def __init__(self, servos: Servos, angles: Angles, registers: list[Values]) -> None:
         self._servos = servos
         self._angles = angles

@@ -17,6 +17,8 @@ _T = TypeVar("_T")
 
 
 class Servos:
+    """Values are in register counts, by id. `ids` is in the order of the robot's joints."""
+
     def __init__(self, robot: Robot, family: ServoFamily, bus: Bus) -> None:
         self.robot = robot
         self.family = family
@@ -25,21 +27,27 @@ class Servos:
         self._names = dict(zip(self.ids, robot.names, strict=True))
 
     def label(self, servo_id: int) -> str:
+        """As in `knee (id 2)`."""
         return f"{self._names[servo_id]} (id {servo_id})"
 
     def explain(self, error: BusError) -> str:
+        """The error, with the joint that is to blame."""
         return str(error) if error.servo_id is None else f"{self.label(error.servo_id)}: {error}"
 
     def block(self, *registers: str) -> Block:
+        """The span that covers these registers."""
         return Block(*(self.family.registers[name] for name in registers))
 
     def read(self, ids: list[int], block: Block) -> list[Reply]:
+        """A reply for each id, or `BusError`."""
         return self._insist(lambda: self.bus.read(ids, block))
 
     def send(self, register: str, values: Mapping[int, int]) -> None:
+        """Write without reading back."""
         self._insist(lambda: self.bus.write(self.family.registers[register], values))
 
     def dump(self, servo_id: int) -> Values:
+        """One servo's whole table."""
         replies = [self.read([servo_id], block)[0] for block in self.family.blocks]
         return {name: value for reply in replies for name, value in reply.values.items()}
 
@@ -67,6 +75,7 @@ class Servos:
         return {each: complaints[each] for each in values if each in complaints}
 
     def require(self, register: str, values: Mapping[int, int], tolerance: int = 0) -> None:
+        """As `set`, but raises the complaints."""
         if complaints := self.set(register, values, tolerance):
             raise ServotwinError("\n".join(complaints.values()))
 

@@ -52,6 +52,7 @@ class Watchdog:
                 self._servos.set(self._register, dict.fromkeys(self._servos.ids, 0))
 
     def health(self) -> list[Status]:
+        """A warning once it has expired in this run."""
         if not self._expiries:
             return []
         message = f"the servos stopped themselves: the bus was idle for {self._timeout_s:g} s"

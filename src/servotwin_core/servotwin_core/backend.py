@@ -25,11 +25,13 @@ class Reading:
     """One sample of every joint, in the robot file's order. A missing value is NaN, never an old one."""
 
     time: float
-    """When it was sampled, on the backend's clock."""
+    """When it was sampled, in seconds on the backend's clock."""
     position: Floats
+    """rad."""
     velocity: Floats
+    """rad/s."""
     voltage: float
-    """The supply, as the servos see it."""
+    """Volts of the supply, as the servos see it."""
     imu: ImuSample | None = None
     """None if the robot has none, or another node publishes it."""
     contacts: Floats | None = None
@@ -61,7 +63,8 @@ class Backend(Protocol):
     """
 
     @property
-    def origin(self) -> Origin: ...
+    def origin(self) -> Origin:
+        """What its runs are labelled as."""
 
     def now(self) -> float:
         """The backend's clock: `time.monotonic()`, or simulated time in lockstep."""
@@ -72,17 +75,20 @@ class Backend(Protocol):
     def activate(self) -> Reading:
         """Switch torque on, holding the pose that is returned. Every joint in it was measured."""
 
-    def read(self) -> Reading: ...
+    def read(self) -> Reading:
+        """One sample of every joint and sensor, in radians and SI units."""
 
     def write(self, targets: Floats) -> float:
-        """Send a target to every joint, and return the time at which they were sent."""
+        """Send a target in radians to every joint, and return `now()` as of when they were sent."""
 
     def deactivate(self, relax: bool | None = None) -> None:
         """Hold or relax; by default as `safety.on_stop` says. `read` and `activate` may follow."""
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Free what `configure` opened."""
 
     def describe(self) -> dict[str, Any]:
         """This backend's part of `run_info`, as JSON values."""
 
-    def health(self) -> list[Status]: ...
+    def health(self) -> list[Status]:
+        """Its rows of `diagnostics`."""

@@ -33,7 +33,9 @@ class Pendulum:
     arm_mass: float
     """kg of the arm, a uniform rod."""
     length: float
+    """m from the axis to the tip."""
     p_gain: float
+    """As the servo's register holds it."""
     voltage: float
 
 

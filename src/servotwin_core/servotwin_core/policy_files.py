@@ -10,7 +10,7 @@ from pydantic import BeforeValidator
 
 from servotwin_core.errors import InputError
 
-UNNAMED, WALK, STAND, RECOVERY = "main", "walk", "stand", "recovery"
+UNNAMED, _WALK, STAND, RECOVERY = "main", "walk", "stand", "recovery"
 AUTO = "auto"
 """Selects by rule, so it is no policy's name."""
 
@@ -36,7 +36,7 @@ def named_files(items: Iterable[str]) -> dict[str, str]:
         if name in files:
             raise InputError(
                 f"policy: {files[name]} and {file} are both called {name!r}; give each its own name, "
-                f"as in {WALK}=FILE and {STAND}=FILE"
+                f"as in {_WALK}=FILE and {STAND}=FILE"
             )
         files[name] = file
     return files
@@ -44,7 +44,7 @@ def named_files(items: Iterable[str]) -> dict[str, str]:
 
 def usual_name(names: Iterable[str]) -> str:
     """The policy that drives when no rule asks for another."""
-    return min(names, key=lambda name: {WALK: 0, STAND: 2, RECOVERY: 3}.get(name, 1))
+    return min(names, key=lambda name: {_WALK: 0, STAND: 2, RECOVERY: 3}.get(name, 1))
 
 
 def _pairs(item: str) -> Iterator[tuple[str, str]]:

@@ -11,7 +11,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, field_validator, mo
 from servotwin_core.errors import unknown
 from servotwin_core.schema import Number, Section, Whole, not_a_switch
 
-TermName = Literal[
+_TermName = Literal[
     "joint_pos",
     "joint_vel",
     "actions",
@@ -28,7 +28,7 @@ TermName = Literal[
 ]
 Frame = Literal["trunk", "sensor"]
 
-MAX_STEPS = 1000
+_MAX_STEPS = 1000
 """Of a term's delay, and of its history."""
 EVERY_JOINT = "*"
 """In a mapping by joint, the joints that it does not name."""
@@ -59,7 +59,7 @@ _REQUIRED = {"phase": "period_s", "constant": "values"}
 
 def term_named(name: str) -> str | None:
     """The term that `name` or a synonym of it means."""
-    return name if name in get_args(TermName) else _SYNONYMS.get(name)
+    return name if name in get_args(_TermName) else _SYNONYMS.get(name)
 
 
 def _listed(value: Any) -> Any:
@@ -105,7 +105,7 @@ class TermSpec(Section):
     A bare name stands for `{term: NAME}`.
     """
 
-    term: TermName
+    term: _TermName
     frame: Frame | None = None
     """The axes of an IMU term."""
     joints: _Names | None = None
@@ -119,8 +119,8 @@ class TermSpec(Section):
     offset: _Numbers = (0.0,)
     clip: _Clip | None = None
     scale: _Numbers | None = None
-    delay_steps: Annotated[Whole, Field(ge=0, le=MAX_STEPS)] = 0
-    history: Annotated[Whole, Field(ge=1, le=MAX_STEPS)] | None = None
+    delay_steps: Annotated[Whole, Field(ge=0, le=_MAX_STEPS)] = 0
+    history: Annotated[Whole, Field(ge=1, le=_MAX_STEPS)] | None = None
     """How many steps' values are stacked."""
     order: Literal["oldest_first", "newest_first"] = "oldest_first"
 
@@ -133,7 +133,7 @@ class TermSpec(Section):
     @classmethod
     def _known_term(cls, name: Any) -> Any:
         if (term := term_named(str(name))) is None:
-            raise ValueError(unknown("term", name, get_args(TermName)))
+            raise ValueError(unknown("term", name, get_args(_TermName)))
         return term
 
     @model_validator(mode="after")

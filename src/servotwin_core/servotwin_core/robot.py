@@ -29,17 +29,17 @@ def _radians(angle: float) -> float:
     return angle
 
 
-Angle = Annotated[Number, AfterValidator(_radians)]
+_Angle = Annotated[Number, AfterValidator(_radians)]
 Positive = Annotated[Number, Field(gt=0)]
-Gain = Annotated[Whole, Field(ge=0)]
+_Gain = Annotated[Whole, Field(ge=0)]
 
 
 class Gains(Section):
     """The servo's position gains, as its registers hold them."""
 
     p: Annotated[Whole, Field(gt=0)]
-    i: Gain = 0
-    d: Gain = 0
+    i: _Gain = 0
+    d: _Gain = 0
 
 
 class Limiters(Section):
@@ -59,9 +59,9 @@ class Joint(Section):
     servo: Family
     id: Annotated[Whole, Field(ge=0)]
     sign: Annotated[Literal[1, -1], BeforeValidator(not_a_switch)] = 1
-    offset: Angle = 0.0
-    limits: tuple[Angle, Angle]
-    home: Angle = 0.0
+    offset: _Angle = 0.0
+    limits: tuple[_Angle, _Angle]
+    home: _Angle = 0.0
     gains: Gains
     limiters: Limiters = Limiters()
     aliases: tuple[str, ...] = ()
@@ -84,6 +84,8 @@ class Joint(Section):
 
 
 class Supply(Section):
+    """The servos' power, as the simulator models it."""
+
     voltage: Annotated[Number, Field(gt=0, le=30)]
     """Volts, unloaded."""
     sag: Annotated[Number, Field(ge=0)] = 0.0
@@ -93,12 +95,16 @@ class Supply(Section):
 
 
 class Bus(Section):
+    """The serial line to the servos."""
+
     port: str | None = None
     """The default for `--port`."""
     baud_rate: Annotated[Whole, Field(gt=0)] = 1_000_000
 
 
 class Safety(Section):
+    """How a run starts and stops. Times are in seconds."""
+
     ramp_s: Annotated[Number, Field(ge=0, le=60)] = 2.0
     """How long targets take to go from the measured pose to what is asked."""
     command_timeout_s: Positive = 0.5
@@ -110,6 +116,8 @@ class Safety(Section):
 
 
 class Simulation(Section):
+    """What only the simulator reads. Times are in seconds."""
+
     base: Base = "fixed"
     timestep: Annotated[Number, Field(ge=1e-5, le=0.02)] = 0.002
     friction: Literal["stiff", "soft"] = "stiff"
@@ -128,7 +136,7 @@ class Thresholds(Section):
     window_s: Annotated[Number, Field(ge=1, le=60)] = 5.0
     """How much of the run's past the figures are taken over."""
     delay_ms: Positive | None = 30.0
-    mae_rad: Annotated[Angle, Field(gt=0)] | None = 0.05
+    mae_rad: Annotated[_Angle, Field(gt=0)] | None = 0.05
     phase_deg: Positive | None = 20.0
 
 
@@ -193,26 +201,32 @@ class Robot(Section):
 
     @property
     def names(self) -> tuple[str, ...]:
+        """Of the joints."""
         return tuple(self.joints)
 
     @property
     def period(self) -> float:
+        """Seconds for one control cycle."""
         return 1 / self.rate_hz
 
     @property
     def ramp_periods(self) -> int:
+        """How many control cycles the starting ramp takes."""
         return round(self.safety.ramp_s * self.rate_hz)
 
     @property
     def home(self) -> Floats:
+        """Radians, in a new array."""
         return np.array([joint.home for joint in self.joints.values()])
 
     @property
     def lower(self) -> Floats:
+        """The lower limits in radians, in a new array."""
         return np.array([joint.limits[0] for joint in self.joints.values()])
 
     @property
     def upper(self) -> Floats:
+        """The upper limits in radians, in a new array."""
         return np.array([joint.limits[1] for joint in self.joints.values()])
 
     def find(self, name: str) -> str | None:
@@ -221,6 +235,7 @@ class Robot(Section):
         return next((own for own, joint in self.joints.items() if wanted in _spellings(own, joint)), None)
 
     def index(self, name: str) -> int:
+        """The place of the joint that `find` gives. Raises `InputError` if there is none."""
         found = self.find(name)
         if found is None:
             raise InputError(f"{self.source}: {unknown('joint', name, self.joints)}")
@@ -235,6 +250,7 @@ class Robot(Section):
         return next(iter(examples))
 
     def with_base(self, base: Base) -> Self:
+        """A copy with that `simulation.base`."""
         return self.model_copy(update={"simulation": self.simulation.model_copy(update={"base": base})})
 
 

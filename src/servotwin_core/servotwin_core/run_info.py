@@ -37,6 +37,7 @@ def describe_run(
 
 
 def sha256(path: Path) -> str:
+    """Of the file's bytes, in hex."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 

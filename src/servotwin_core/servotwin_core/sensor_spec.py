@@ -9,6 +9,8 @@ from servotwin_core.schema import Number, Section, Whole
 
 
 class Imu(Section):
+    """Which IMU the robot has, and how it is mounted."""
+
     device: Literal["bus", "bmi088", "bno055", "topic"]
     """`bus` is Microduck's board on the servo bus. With `topic`, a node of yours publishes `imu`."""
     mounting: tuple[Number, Number, Number, Number] = (1.0, 0.0, 0.0, 0.0)

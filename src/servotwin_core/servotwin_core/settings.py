@@ -9,20 +9,22 @@ from servotwin_core.policy_files import PolicyList
 from servotwin_core.robot import Base, Positive, Robot, load_robot
 from servotwin_core.schema import Section
 
-Item = TypeVar("Item")
+_Item = TypeVar("_Item")
 
 
 def _split(value: Any) -> Any:
     return [each.strip() for each in value.split(",") if each.strip()] if isinstance(value, str) else value
 
 
-Commas = Annotated[Item, BeforeValidator(_split)]
+Commas = Annotated[_Item, BeforeValidator(_split)]
 """A list that may also be written as one text with commas, as flags and launch arguments are."""
 
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
 
 
 class RobotSettings(Section):
+    """For every node that reads the robot file."""
+
     robot: Path
     """The robot file."""
     model: Path | None = None
@@ -33,10 +35,13 @@ class RobotSettings(Section):
     """Seeds everything random."""
 
     def load(self) -> Robot:
+        """The robot, with `model` and `base` applied. Raises `InputError`."""
         return load_robot(self.robot, self.model, self.base)
 
 
 class BackendSettings(RobotSettings):
+    """For the simulator's node and the driver's."""
+
     policy: PolicyList = ()
     """The ONNX files that drive this run, for run_info."""
     motion: str | None = None

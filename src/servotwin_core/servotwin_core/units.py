@@ -1,4 +1,4 @@
-"""Array types, and the one constant that both servo families share."""
+"""Array types, and the one constant that all servo families share."""
 
 import math
 

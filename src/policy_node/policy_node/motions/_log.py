@@ -57,6 +57,7 @@ class LogMotion:
         self.warnings = tuple(f"{note}: {', '.join(names)}" for note, names in notes.items() if names)
 
     def step(self, t: float, reading: Reading, twist: Floats) -> Floats:
+        """The targets in radians, `t` seconds after the log's first."""
         row = self._time.searchsorted(max(t, 0.0) + _ROUNDING_S, side="right") - 1
         return np.array(self._targets[row])
 

@@ -15,6 +15,7 @@ _FORMAT_VERSION = 1
 
 
 def save_targets(path: Path, joints: Sequence[str], targets: Series) -> None:
+    """`targets` is in radians and seconds, with a column for each of `joints`."""
     # Given a name, NumPy would add `.npz` to it.
     with path.open("wb") as file:
         np.savez(

@@ -9,7 +9,7 @@ from servotwin_core.units import Floats
 
 Wave = Callable[[float], Floats]
 
-CORNER_HZ = 1.2
+_CORNER_HZ = 1.2
 """Above this, amplitudes fall as 1/f. At 0.2 rad that holds the speed to 1.5 rad/s, a third of the
 4.7 rad/s that an unloaded STS3215 reaches at 12 V."""
 
@@ -28,10 +28,11 @@ _STEP_SIZES = (1.0, 0.5, 0.8, 0.1)
 
 def roll_off(frequency: float) -> float:
     """The share of the amplitude that is left at `frequency`."""
-    return min(1.0, CORNER_HZ / frequency)
+    return min(1.0, _CORNER_HZ / frequency)
 
 
 def sine(joints: int, frequency: float, duration: float, rng: np.random.Generator) -> Wave:
+    """One tone of `frequency` Hz, with another phase for each joint."""
     phases = _spread(joints, rng) * math.pi
     return lambda t: _fade(t, duration) * np.sin(math.tau * frequency * t + phases)
 

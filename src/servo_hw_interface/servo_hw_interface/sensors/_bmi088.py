@@ -22,6 +22,8 @@ def _library(module: str) -> Any:
 
 
 class Bmi088:
+    """`read` gives orientation (w, x, y, z), gyro (rad/s) and acceleration (m/s^2)."""
+
     period_s = 0.005  # as in Rhoban/microban
 
     def __init__(self, i2c_bus: int) -> None:

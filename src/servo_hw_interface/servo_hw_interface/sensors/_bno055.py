@@ -20,6 +20,8 @@ def _library(module: str) -> Any:
 
 
 class Bno055:
+    """`read` gives orientation (w, x, y, z), gyro (rad/s) and acceleration (m/s^2)."""
+
     period_s = 0.01  # the rate of its fusion
 
     def __init__(self, i2c_bus: int) -> None:

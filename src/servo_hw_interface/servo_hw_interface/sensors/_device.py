@@ -18,6 +18,8 @@ class NoSample(Exception):
 
 
 class Device(Protocol):
+    """An IMU, the feet, or a board with both."""
+
     name: str
     columns: slice
     advice: str
@@ -26,10 +28,12 @@ class Device(Protocol):
     def read(self) -> Floats:
         """Fresh, finite values for `columns`, or `NoSample`."""
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Free what it opened."""
 
 
 def unit(quaternion: tuple[float, ...]) -> list[float]:
+    """Scaled to length 1. Raises `NoSample` if it was far from that."""
     length = math.hypot(*quaternion)
     if not abs(length - 1) <= _LENGTH_TOLERANCE:
         raise NoSample(f"an orientation of length {length:.3g}, not 1")
@@ -37,6 +41,7 @@ def unit(quaternion: tuple[float, ...]) -> list[float]:
 
 
 def library(module: str, needed_by: str, packages: str) -> Any:
+    """Import an optional library, or raise `InputError` with the packages to install."""
     try:
         return import_module(module)
     except ImportError as error:

@@ -15,7 +15,7 @@ _OLDEST_S = 0.05
 _JOIN_S = 1.0
 
 
-class Chip(Protocol):
+class _Chip(Protocol):
     period_s: float
 
     def read(self) -> Floats: ...
@@ -24,10 +24,12 @@ class Chip(Protocol):
 
 
 class Polled:
+    """A `Device` that gives the chip's newest sample. The thread closes the chip."""
+
     name = "imu"
     columns = IMU
 
-    def __init__(self, imu: Imu, open_chip: Callable[[int], Chip]) -> None:
+    def __init__(self, imu: Imu, open_chip: Callable[[int], _Chip]) -> None:
         self.advice = f"Check the wiring and imu.i2c_bus; `i2cdetect -y {imu.i2c_bus}` lists what answers"
         try:
             self._chip = open_chip(imu.i2c_bus)

@@ -55,6 +55,8 @@ class _Watched:
 
 
 class Sensors:
+    """All of one robot's. There may be none."""
+
     def __init__(self, devices: Sequence[Device], feet: int, noisy: bool) -> None:
         """`noisy`: the IMU is a real one, so readings that stay the same are a fault."""
         self._watched = [_Watched(each, noisy and each.columns != FEET) for each in devices]
@@ -91,8 +93,10 @@ class Sensors:
         return next(filter(None, (each.lasting_fault() for each in self._watched)), None)
 
     def health(self) -> list[Status]:
+        """A row of `diagnostics` for each device."""
         return [each.status() for each in self._watched]
 
     def close(self) -> None:
+        """The bus stays open."""
         for each in self._watched:
             each.device.close()

@@ -13,6 +13,8 @@ _PACKAGES = "gpiozero lgpio"
 
 
 class Switches:
+    """A `Device` that gives 1 for each foot that is down."""
+
     name = "feet"
     columns = FEET
     advice = f"They need a Raspberry Pi, `pip install {_PACKAGES}`, the group `gpio`, and a free pin each"

@@ -80,9 +80,11 @@ class BackendNode:
             raise ServotwinError("\n".join(self._faults))
 
     def configure(self) -> None:
+        """Get the backend ready, and move nothing."""
         self._backend.configure()
 
     def activate(self) -> None:
+        """Switch torque on, publish `run_info`, and let commands through a fresh safety gate."""
         settings = self._settings
         info = describe_run(
             self._robot,
@@ -108,10 +110,12 @@ class BackendNode:
             self._timer = self._host.every(self._robot.period, self._cycle)
 
     def deactivate(self) -> None:
+        """Hold or relax, as `safety.on_stop` says. States are still published."""
         if self._gate:
             self._stop_driving(relax=self._robot.safety.on_stop == "relax")
 
     def cleanup(self) -> None:
+        """Stop publishing, and close the backend."""
         if self._timer:
             self._host.node.destroy_timer(self._timer)
         self._timer = None

@@ -52,15 +52,19 @@ class BackendTopics:
         self._states.publish(stamp, reading.position, reading.velocity)
 
     def applied(self, time: float, targets: Floats) -> None:
+        """The targets that left the safety gate, in radians."""
         self._applied.publish(self._epoch + time, targets)
 
     def torque(self, time: float, enabled: bool) -> None:
+        """Says that every joint's torque was switched."""
         self._torque.publish(self._epoch + time, np.full(len(self._robot.joints), float(enabled)))
 
     def diagnostics(self, time: float, rows: Iterable[Status]) -> None:
+        """With the robot's name as the hardware id."""
         self._diagnostics.publish(diagnostics(self._epoch + time, self._robot.name, rows))
 
     def run_info(self, info: dict[str, Any], faults: Sequence[str], ended: bool = False) -> None:
+        """Latched, as JSON."""
         self._run_info.publish(String(data=json.dumps(info | {"faults": list(faults), "ended": ended})))
 
     def _publish_imu(self, stamp: float, sample: ImuSample) -> None:

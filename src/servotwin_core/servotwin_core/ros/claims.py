@@ -22,6 +22,7 @@ def claim(name: str, topic: str) -> socket.socket:
 
 
 def taken(topic: str) -> ServotwinError:
+    """The refusal for a topic that another run has."""
     return ServotwinError(
         f"another run already publishes {topic}. Stop it, or use another namespace or ROS_DOMAIN_ID."
     )

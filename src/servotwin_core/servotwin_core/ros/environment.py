@@ -15,6 +15,7 @@ _LOOPBACK, _LAN = (Path(__file__).with_name(name) for name in ("loopback.xml", "
 
 
 def has_ros() -> bool:
+    """Whether rclpy is installed. It is not imported."""
     return find_spec("rclpy") is not None
 
 

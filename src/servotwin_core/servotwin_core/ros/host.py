@@ -24,7 +24,7 @@ from servotwin_core.ros.claims import claim, taken
 from servotwin_core.ros.environment import network_environment, require_ros
 from servotwin_core.schema import Section, validate
 
-Settings = TypeVar("Settings", bound=Section)
+_Settings = TypeVar("_Settings", bound=Section)
 
 _POLL_S = 0.02
 _DISCOVERY_S = 0.3
@@ -54,9 +54,10 @@ class Host:
         self.every(0.1, lambda: None)
 
     def stop(self, *_: object) -> None:
+        """Ask `spin` and `wait_for` to return. It also serves as a signal handler."""
         self.stopping = True
 
-    def settings(self, model: type[Settings]) -> Settings:
+    def settings(self, model: type[_Settings]) -> _Settings:
         """Declare a read-only parameter for each field of `model`, and read them. Empty means not set."""
         given = {}
         for name, field in model.model_fields.items():
@@ -70,6 +71,7 @@ class Host:
         return validate(model, given, "parameter")
 
     def publisher(self, kind: Any, topic: str, profile: Any = qos.COMPLETE) -> Any:
+        """One that `wait_for` knows, and whose last messages are delivered before the process ends."""
         self._publishers[topic] = self.node.create_publisher(kind, topic, profile)
         return self._publishers[topic]
 

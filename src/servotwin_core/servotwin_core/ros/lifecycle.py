@@ -9,7 +9,9 @@ from rclpy.lifecycle import LifecycleNode, TransitionCallbackReturn
 from servotwin_core.errors import ServotwinError
 
 
-class Managed(Protocol):
+class _Managed(Protocol):
+    """Does each transition's work, and raises to make it fail."""
+
     def configure(self) -> None: ...
 
     def activate(self) -> None: ...
@@ -24,7 +26,7 @@ class Managed(Protocol):
 class ManagedNode(LifecycleNode):  # type: ignore[misc]
     """A transition that raises fails, and the node stays in the state that it had."""
 
-    managed: Managed
+    managed: _Managed
     _errors: list[Exception] | None = None
     """Collects the causes while a transition is asked for from inside; otherwise they are logged."""
 

@@ -13,11 +13,13 @@ from servotwin_core.units import Floats
 
 
 def set_stamp(stamp: Any, seconds: float) -> None:
+    """Fill in a `builtin_interfaces/Time`."""
     whole = int(seconds)
     stamp.sec, stamp.nanosec = divmod(whole * 10**9 + round((seconds - whole) * 1e9), 10**9)
 
 
 def seconds_of(message: Any) -> float:
+    """Its header's stamp."""
     stamp = message.header.stamp
     return float(stamp.sec + stamp.nanosec * 1e-9)
 
@@ -36,6 +38,7 @@ class JointPublisher:
         self._message.header.frame_id = frame_id
 
     def publish(self, seconds: float, position: Floats, velocity: Floats | None = None) -> None:
+        """With `seconds` as the stamp. For joints, the arrays are float64 in rad and rad/s."""
         set_stamp(self._message.header.stamp, seconds)
         self._message.position = array("d", position.tobytes())
         if velocity is not None:
@@ -44,6 +47,7 @@ class JointPublisher:
 
 
 def diagnostics(seconds: float, hardware_id: str, rows: Iterable[Status]) -> Any:
+    """A DiagnosticArray, stamped at `seconds`."""
     message = DiagnosticArray()
     set_stamp(message.header.stamp, seconds)
     message.status = [
