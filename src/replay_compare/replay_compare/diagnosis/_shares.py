@@ -48,6 +48,7 @@ def share_mistakes(mistakes: Sequence[Finding], names: Sequence[str], removed: F
     if not mistakes:
         return []
     concerns = np.array([[each.joint in (name, None) for name in names] for each in mistakes], dtype=float)
+    concerns[[each.cause == "dropped_samples" for each in mistakes]] = 0  # Nothing undoes those.
     own = concerns @ (removed / np.maximum(concerns.sum(axis=0), 1))
     shares = _with_spill(own, removed.sum())
     shared = [replace(each, share=float(share)) for each, share in zip(mistakes, shares, strict=True)]

@@ -11,9 +11,10 @@ from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.table import Table
 from rich.text import Text
 
+from mujoco_sim_node.params import ServoParams
 from replay_compare.fit import _fit
 from replay_compare.fit.parameters import PARAMETERS
-from replay_compare.fit.result import Fit, Score
+from replay_compare.fit.result import Estimate, Fit, Score
 from replay_compare.table import plain
 
 
@@ -61,14 +62,28 @@ def _table(*titles: str, left: int) -> Table:
 
 def _estimates(fit: Fit) -> Table:
     table = _table("parameter", "unit", "start", "fit", "95 % from", "to", "", left=2)
-    for joint, estimates in fit.estimates.items():
-        if fitted := {name: each for name, each in estimates.items() if each.fitted}:
-            table.add_row(plain(f"{joint} ({fit.model[joint].upper()})"), style="bold")
-        for name, each in fitted.items():
-            numbers = (getattr(fit.start[joint], name), each.value, each.low, each.high)
-            cells = ("none" if math.isinf(number) else f"{number:.3g}" for number in numbers)
-            table.add_row(f" {name}", PARAMETERS[name].unit, *cells, "" if each.identifiable else "?")
+    fitted = {
+        joint: cells
+        for joint, estimates in fit.estimates.items()
+        if (cells := [_row(name, each, fit.start[joint]) for name, each in estimates.items() if each.fitted])
+    }
+    first, *others = list(fitted.values()) or [[]]
+    shared = [row for row in first if others and all(row in rows for rows in others)]
+    sections = [
+        (f"{joint} ({fit.model[joint].upper()})", [row for row in rows if row not in shared])
+        for joint, rows in fitted.items()
+    ]
+    for title, rows in [*sections, *[("all of these", shared)] * bool(shared)]:
+        table.add_row(plain(title), style="bold")
+        for row in rows:
+            table.add_row(*row)
     return table
+
+
+def _row(name: str, estimate: Estimate, start: ServoParams) -> tuple[str, ...]:
+    numbers = (getattr(start, name), estimate.value, estimate.low, estimate.high)
+    cells = ("none" if math.isinf(number) else f"{round(number, 9):z.3g}" for number in numbers)
+    return f" {name}", PARAMETERS[name].unit, *cells, "" if estimate.identifiable else "?"
 
 
 def _scores(fit: Fit) -> Table:

@@ -15,6 +15,7 @@ from replay_compare.diagnosis.checks._limits import check_limits
 from replay_compare.diagnosis.checks._loads import Body
 from replay_compare.diagnosis.checks._registers import as_wired, check_registers
 from replay_compare.diagnosis.checks._setup import GAIN, Setup
+from replay_compare.diagnosis.checks._stops import check_stops
 from replay_compare.diagnosis.checks._supply import check_supply
 from replay_compare.diagnosis.finding import Finding
 from servotwin_core.log import Log
@@ -75,6 +76,7 @@ def check_setup(log: Log, robot: Robot, params: Params) -> Checked:
         )
         return Checked(setup, evidence.setup.warned(warning), robot.names)
 
+    evidence = evidence.of(check_stops(evidence))
     evidence = evidence.of(_following.check_distant_readings(evidence))
     evidence = evidence.of(check_limits(evidence))
     for check in (check_gyro, check_geometry):

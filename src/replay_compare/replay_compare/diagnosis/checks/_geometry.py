@@ -12,6 +12,11 @@ from replay_compare.diagnosis.checks._setup import Setup
 
 _SUPPORT = 14.0
 """Cost that a mistake must save."""
+_SUPPORT_IN_NOISE = 50.0
+"""The same for a sign, where the balance fits poorly, as when a busy computer jitters the log."""
+_BEYOND_TRAVEL = 9.0
+"""Cost of a sign that would have taken the joint past its limits. A hip can otherwise pass for its knee."""
+_TRAVEL_MARGIN_RAD = 0.1
 _RULED_OUT = 9.0
 """Cost that a mistake must add for the log to rule it out: three standard deviations."""
 _SUSPECT = 8.0
@@ -42,6 +47,8 @@ def check_geometry(evidence: Evidence) -> Setup:
     hypotheses = [_Hypothesis(0.0, evidence.setup), *_reading_offsets(evidence, doubted)]
     if suspects := [i for i in doubted if _fits(evidence, i)]:
         hypotheses += [*_signs(evidence), *_zeros(evidence, suspects), *_swaps(evidence, suspects)]
+    elif doubted:
+        hypotheses += [each for each in _signs(evidence) if each.support > _SUPPORT_IN_NOISE]
     best = max(hypotheses, key=lambda each: each.support)
     return best.undone if best.support > _SUPPORT else evidence.setup
 
@@ -77,10 +84,12 @@ def _fits(evidence: Evidence, index: int) -> bool:
 def _signs(evidence: Evidence) -> Iterator[_Hypothesis]:
     setup = evidence.setup
     for name in setup.columns:
-        index = setup.robot.index(name)
-        loads = evidence.loads_if({index: (index, -1, 2 * setup.robot.joints[name].offset)})
+        index, joint = setup.robot.index(name), setup.robot.joints[name]
+        loads = evidence.loads_if({index: (index, -1, 2 * joint.offset)})
+        true = 2 * joint.offset - evidence.motion.smooth[:, index]
+        beyond = np.abs(true - np.clip(true, *joint.limits)).max() > _TRAVEL_MARGIN_RAD
         clue = f"The robot sags as if {name} turned the other way"
-        yield _Hypothesis(evidence.support(loads), inverted(setup, name, clue))
+        yield _Hypothesis(evidence.support(loads) - _BEYOND_TRAVEL * beyond, inverted(setup, name, clue))
 
 
 def _reading_offsets(evidence: Evidence, suspects: list[int]) -> Iterator[_Hypothesis]:
