@@ -101,6 +101,8 @@ def _rows(servos: Servos, joint: str, extra: Extra, estimates: Mapping[str, Esti
     ):
         yield Range(joint, name, unit, 0.0, None, None, -half_width, half_width, "assumed", "UniformNoiseCfg")
     yield row("backlash", "rad", "", lambda each: each.backlash)
+    if math.isfinite(servo.max_acceleration):
+        yield row("max_acceleration", "rad/s^2", "", lambda each: each.max_acceleration)
     gain = robot.joints[joint].gains.p
     yield Range(joint, "kp_fw", "register", gain, None, None, gain, gain, "assumed", "BamActuatorCfg kp_fw")
     yield row("vin", "V", "BamActuatorCfg vin_range", lambda each: volts)

@@ -24,6 +24,7 @@ FACTORS = {
     "sensor_delay_ms": Factor(0, 2000, " ms", "of sensor delay"),
     "imu_delay_ms": Factor(0, 2000, " ms", "of IMU delay"),
     "gain_scale": Factor(0.01, 20, " times", "the P gain"),
+    "acceleration_rad_s2": Factor(0.1, 10_000, " rad/s^2", "of acceleration"),
     "voltage_v": Factor(1, 30, " V", "of supply"),
     "sag_v_per_nm": Factor(0, 10, " V/Nm", "of sag"),
     "servo_friction_scale": Factor(0, 20, " times", "the servo friction"),

@@ -28,7 +28,7 @@ class World:
         for name, value in condition.items():
             check(name, value)
         params = {name: _servo(servo, condition) for name, servo in self._params.items()}
-        plant = self._plants.build(_supplied(self._robot, condition), params, seed)
+        plant = self._plants.build(_robot(self._robot, condition), params, seed)
         model = plant.model
         if (delay := condition.get("imu_delay_ms", condition.get("sensor_delay_ms"))) is not None:
             plant.imu_delay = delay / 1e3
@@ -53,6 +53,7 @@ def _servo(servo: ServoParams, condition: Condition) -> ServoParams:
     for name, factor, unit in (
         ("delay", "delay_ms", 1e-3),
         ("sensor_delay", "sensor_delay_ms", 1e-3),
+        ("max_acceleration", "acceleration_rad_s2", 1.0),
         ("backlash", "backlash_deg", math.pi / 180),
     ):
         if factor in condition:
@@ -60,7 +61,15 @@ def _servo(servo: ServoParams, condition: Condition) -> ServoParams:
     return servo.model_copy(update=changes)
 
 
-def _supplied(robot: Robot, condition: Condition) -> Robot:
+def _robot(robot: Robot, condition: Condition) -> Robot:
+    if "acceleration_rad_s2" in condition:  # The lower of this limiter and the servo's own would hold.
+        joints = {
+            name: joint.model_copy(
+                update={"limiters": joint.limiters.model_copy(update={"max_acceleration": None})}
+            )
+            for name, joint in robot.joints.items()
+        }
+        robot = robot.model_copy(update={"joints": joints})
     changes = {
         "voltage": condition.get("voltage_v", robot.supply.voltage),
         "sag": condition.get("sag_v_per_nm", robot.supply.sag),

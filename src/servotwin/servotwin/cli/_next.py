@@ -1,5 +1,6 @@
 """The step that a command ends by naming. It goes to standard error, as standard output may be JSON."""
 
+import math
 import shlex
 import sys
 from pathlib import Path
@@ -9,6 +10,7 @@ from servotwin.builtin import is_built_in
 
 if TYPE_CHECKING:
     from replay_compare.diagnosis import Diagnosis
+    from replay_compare.fit import Fit
     from servo_hw_interface.doctor.report import Report
     from servotwin_core.robot import Robot
 
@@ -60,19 +62,23 @@ def after_diagnose(result: "Diagnosis", log: Path, robot: str | None, model: Pat
     _suggest(sentence, "fit", source, *result.fit_flags, robot=robot, model=model, out="fit.json")
 
 
-def after_fit(fit: Path, described: "Robot", robot: str, model: Path | None) -> None:
+def after_fit(result: "Fit", fit: Path, described: "Robot", robot: str, model: Path | None) -> None:
     if described.simulation.base == "fixed":
         offer_export(fit, robot, model)
         return
+    vary = ["--vary", "delay_ms=0,30,60"]
+    if math.isfinite(limit := min(each.max_acceleration for each in result.params.values())):
+        values = (str(max(round(limit), 1) * times) for times in (1, 2, 4))
+        vary += ["--vary", f"acceleration_rad_s2={','.join(values)}"]
     _suggest(
-        "Next, try your policy on the fitted robot:",
+        "Next, try your policy on the fitted robot, and see what would have to change:",
         "sweep",
+        *vary,
         robot=robot,
         model=model,
         params=fit,
         policy="POLICY",
         command="VX,VY,WZ",
-        vary="delay_ms=0,20,40,60",
     )
 
 

@@ -96,7 +96,7 @@ def fit(
     curves = (replay(params=params, set=overrides), replay(params=result)) if html_file else None
     output.emit("fit", result.to_json(), partial(fitting.print_fit, result), curves)
     if robot:
-        _next.after_fit(out, servotwin.open_robot(robot), robot, model)
+        _next.after_fit(result, out, servotwin.open_robot(robot), robot, model)
 
 
 def _split(words: list[str]) -> tuple[list[Path], list[Path]]:

@@ -32,8 +32,8 @@ def sweep(
 ) -> None:
     """Find where a walking policy breaks, by simulating it under many conditions. Needs no ROS.
 
-    Factors: delay_ms, sensor_delay_ms, imu_delay_ms, gain_scale, voltage_v, sag_v_per_nm,
-    servo_friction_scale, backlash_deg, floor_friction, mass_scale.
+    Factors: delay_ms, sensor_delay_ms, imu_delay_ms, gain_scale, acceleration_rad_s2, voltage_v,
+    sag_v_per_nm, servo_friction_scale, backlash_deg, floor_friction, mass_scale.
     """
     from mujoco_sim_node.params import load_params, parse_overrides
     from replay_compare import sweep as sweeps
