@@ -1,5 +1,7 @@
 """`import servotwin`, as a notebook uses it."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -40,6 +42,10 @@ def test_a_fit_is_taken_wherever_a_parameter_file_is(late, tmp_path):
         assert servotwin.replay(late, ROBOT, params=params).joints["pendulum"].mae_rad < 0.002
 
 
+def test_a_calibration_may_be_named_as_any_other_file_is():
+    assert servotwin.ReadOptions(calibration="~/arm.json").calibration == Path.home() / "arm.json"
+
+
 def test_diagnose_names_the_delay(late):
     assert servotwin.diagnose(late, servotwin.open_robot(ROBOT)).findings[0].cause == "delay"
 
@@ -50,6 +56,8 @@ def test_diagnose_names_the_delay(late):
         (lambda log: servotwin.replay(log), "--robot"),
         (lambda log: servotwin.replay([], ROBOT), "at least one"),
         (lambda log: servotwin.compare(log), "give two"),
+        (lambda log: servotwin.replay(log, ROBOT, base="Free"), "unknown base 'Free'"),
+        (lambda log: servotwin.fit(log, ROBOT, fix="delay", free="delay"), "delay cannot be fixed"),
         (lambda log: servotwin.load("absent.csv"), "absent.csv"),
         (lambda log: servotwin.ReadOptions(angle_unit="degrees"), "'deg'"),
         (lambda log: servotwin.ReadOptions(joint_order="a,b"), "--joint-order"),

@@ -2,8 +2,6 @@
 
 import io
 import json
-import subprocess
-import sys
 from dataclasses import replace
 
 import numpy as np
@@ -347,8 +345,3 @@ def test_table_fits_80_columns_and_keeps_names_as_text():
     assert next(line for line in lines if line.startswith("mean")).split()[1] == "35.0"
     assert "(emulated)" in lines[1]
     assert not any(len(line) > 80 or "…" in line for line in lines)
-
-
-def test_importing_the_metrics_loads_nothing_heavy():
-    code = "import sys, replay_compare.table; print({'mujoco', 'numba', 'scipy'} & set(sys.modules))"
-    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

@@ -158,6 +158,7 @@ for words, unneeded in (
 ):
     _app(words, standalone_mode=False)
     assert not (loaded := (heavy | unneeded) & {*sys.modules}), (words, loaded)
+    import replay_compare.table  # With all the metrics, which must leave SciPy unloaded for `convert`.
 """
     done = subprocess.run(
         [sys.executable, "-c", script, run, tmp_path / "a.csv"], capture_output=True, text=True

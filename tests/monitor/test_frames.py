@@ -2,13 +2,16 @@ import io
 import json
 import math
 
+import numpy as np
 import pytest
 from rich.console import Console
 
+from replay_compare.playback import Playback
 from servotwin.monitor.screen import draw
 from servotwin.monitor.watch import Watch
 from servotwin_core import gate
 from servotwin_core.backend import Level, Status
+from servotwin_core.log import Log, Series
 from servotwin_core.run_info import describe_run
 from support import builtin
 
@@ -84,7 +87,7 @@ def test_what_is_not_finite_is_null_in_json_with_its_cause():
     watch = watching()
     watch.asked(100.0, NAMES, [math.inf, *ZEROS[1:]])
     watch.measured(100.1, NAMES, [math.nan, *ZEROS[1:]], 7.1)
-    assert json.loads(watch.snapshot(100.2).to_json())["joints"]["shoulder_pan"] == {
+    assert watch.snapshot(100.2).to_json()["joints"]["shoulder_pan"] == {
         "asked": None,
         "applied": None,
         "measured": None,
@@ -119,9 +122,26 @@ def test_old_data_is_marked_stale_and_a_new_run_does_not_inherit_it():
 def test_the_policy_shown_is_the_one_now_driving():
     watch = watching(policy={"file": "walk.onnx", "sha256": "a" * 64})
     assert "policy: walk.onnx, sha256 aaaaaaaaaaaa\n" in screen(watch)
-    values = {"name": "stand", "file": "stand.onnx", "sha256": "b" * 64, "twist": "0,0,0"}
+    values = {"name": "stand", "file": "stand.onnx", "sha256": "b" * 64, "twist": "0.25,0,-1"}
     watch.diagnostics(100, [Status("policy", Level.OK, "", values)])
-    assert "policy: stand, stand.onnx, sha256 bbbbbbbbbbbb, twist 0,0,0\n" in screen(watch)
+    assert "policy: stand, stand.onnx, sha256 bbbbbbbbbbbb, twist 0.25,0,-1\n" in screen(watch)
+    assert watch.snapshot(100).to_json()["policy"]["twist"] == (0.25, 0, -1)
+
+
+@pytest.mark.parametrize(
+    ("origin", "info", "label"),
+    [(None, {}, ""), ("real", describe_run(builtin("pendulum_xl330"), "real"), " (real servos)")],
+    ids=["csv", "bag of another robot"],
+)
+def test_a_played_log_is_headed_with_its_file_and_the_robot_that_it_is_played_as(origin, info, label):
+    still = Series(np.zeros(1), np.zeros((1, 6)))
+    log = Log(source="arm", joints=NAMES, targets=still, positions=still, origin=origin, run_info=info)
+    watch = Watch("/")
+    watch.run_info(100, json.dumps(Playback(log, ROBOT).run_info()))
+    for stamp in (7, 7.01):
+        watch.measured(100, NAMES, ZEROS, stamp)
+    assert screen(watch).startswith(f"so101, playing arm{label}, 100.0 Hz")
+    assert tuple(watch.snapshot(100).joints) == NAMES
 
 
 def test_an_emulated_run_is_labelled_so():
@@ -139,3 +159,17 @@ def test_names_stay_text_even_with_a_run_info_that_cannot_be_read(info):
     assert shown.count(r"[red]:duck:[/x]\x1b[2J") == 4
     assert "\x1b" not in shown
     assert "0.250" in shown
+
+
+def test_the_monitor_shows_each_joints_gap_beside_its_angles():
+    watch = Watch("/")
+    watch.measured(100, ["hip", "knee"], [0.5, 0.25], 7.0)
+    figures = {"delay_ms": "41.5", "mae_rad": "0.0123", "phase_deg": "nan"}
+    rows = [
+        Status("twin hip", Level.WARN, "delay past 30 ms", figures),
+        Status("twin knee", Level.OK, "at rest"),
+    ]
+    watch.diagnostics(100, rows)
+    *_, hip, knee = (" ".join(line.split()) for line in screen(watch).splitlines())
+    assert hip == "hip - - 0.500 41.5 12.3 - delay past 30 ms"
+    assert knee == "knee - - 0.250 - - -"

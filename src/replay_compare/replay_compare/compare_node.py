@@ -13,7 +13,8 @@ from std_msgs.msg import String
 
 from replay_compare.live.session import Session, Side
 from replay_compare.output import Output
-from replay_compare.table import plain, print_comparison
+from replay_compare.table import print_comparison
+from replay_compare.terminal import plain
 from servotwin_core import topics
 from servotwin_core.backend import Level
 from servotwin_core.robot import Robot
@@ -29,12 +30,12 @@ _WORK_S = 0.04
 _PUBLISH_S = 0.25
 
 
-class CompareSettings(RobotSettings):
+class _CompareSettings(RobotSettings):
     report: Path | None = None
     """A JSON file for the final comparison, or - for standard output."""
 
 
-class CompareNode:
+class _CompareNode:
     def __init__(self, host: Host, robot: Robot, session: Session) -> None:
         self._host, self._robot, self._session = host, robot, session
         self.received = 0
@@ -80,10 +81,10 @@ class CompareNode:
 
 
 def _run(host: Host) -> None:
-    settings = host.settings(CompareSettings)
+    settings = host.settings(_CompareSettings)
     output, robot = Output(settings.report), settings.load()
     session = Session(robot)
-    node = CompareNode(host, robot, session)
+    node = _CompareNode(host, robot, session)
     host.spin()
     host.drain(lambda: node.received)
     if comparison := session.report():
@@ -91,6 +92,7 @@ def _run(host: Host) -> None:
 
 
 def main() -> int:
+    """Run the node, and give its exit status."""
     return run_node("compare", _run)
 
 

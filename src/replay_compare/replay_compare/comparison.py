@@ -1,17 +1,15 @@
 """Two logs in, each joint's figures out: align, measure, collect."""
 
-import math
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, field, fields, replace
 from statistics import fmean
 from typing import Any
 
-import numpy as np
-
-from replay_compare.metrics.alignment import Alignment, Method, align
+from replay_compare._caveats import caveats
+from replay_compare.metrics.alignment import SAME_CLOCK, Method, align
 from replay_compare.metrics.figures import JointFigures, measure
 from replay_compare.metrics.resampling import Track
-from replay_compare.metrics.stretches import driven, seconds, torque_off
+from replay_compare.metrics.stretches import driven
 from servotwin_core.errors import InputError
 from servotwin_core.log import Log, Origin
 
@@ -23,6 +21,8 @@ _NUMBERS = [each.name for each in fields(JointFigures) if each.name not in ("res
 
 @dataclass(frozen=True, kw_only=True)
 class Comparison:
+    """Real against sim, with figures for each joint that both logs have; or the mean over several logs."""
+
     joints: dict[str, JointFigures]
     warnings: tuple[str, ...] = ()
     sim_source: str
@@ -36,7 +36,7 @@ class Comparison:
     faults: tuple[str, ...] = ()
     """The lasting faults of the runs compared."""
     logs: tuple["Comparison", ...] = ()
-    """What a mean was taken over."""
+    """What a mean was taken over. Empty for one log."""
     sim: Log | None = field(default=None, repr=False, compare=False)
     real: Log | None = field(default=None, repr=False, compare=False)
     """The logs compared, with the joints spelt as here. None for a mean."""
@@ -47,6 +47,7 @@ class Comparison:
         return "emulated" in (self.sim_origin, self.real_origin)
 
     def to_json(self) -> dict[str, Any]:
+        """The document that docs/metrics.md describes."""
         return {
             "format_version": _FORMAT_VERSION,
             "sim": {"source": self.sim_source, "origin": self.sim_origin},
@@ -62,26 +63,13 @@ class Comparison:
 
 def compare(sim: Log, real: Log, *, same_clock: bool = False) -> Comparison:
     """Measure `real` against `sim`. With `same_clock`, their timestamps are taken as they are."""
-    spelling = {joint.casefold(): joint for joint in sim.joints}
-    if len(spelling) == len(sim.joints) and len({joint.casefold() for joint in real.joints}) == len(
-        real.joints
-    ):
-        real = replace(real, joints=tuple(spelling.get(joint.casefold(), joint) for joint in real.joints))
+    real = _spelt_as(sim, real)
     joints = _common_joints(sim, real)
-    alignment = Alignment("same_clock") if same_clock else align(sim, real, joints)
+    alignment = SAME_CLOCK if same_clock else align(sim, real, joints)
     figures = {joint: measure(_positions(sim, joint), _positions(real, joint), alignment) for joint in joints}
     return Comparison(
         joints=figures,
-        warnings=_once(
-            [
-                *_about(sim, joints),
-                *_about(real, joints),
-                *_limp(real, joints),
-                *([] if same_clock else _limp(sim, joints)),
-                *_differences(sim, real, joints),
-                *alignment.warnings,
-            ]
-        ),
+        warnings=_once([*caveats(sim, real, joints, same_clock), *alignment.warnings]),
         sim_source=sim.source,
         real_source=real.source,
         sim_origin=sim.origin,
@@ -125,6 +113,14 @@ def mean_figures(figures: Sequence[JointFigures]) -> JointFigures:
     return JointFigures(**means)
 
 
+def _spelt_as(sim: Log, real: Log) -> Log:
+    """`real` with sim's letter case, unless case tells two joints of one log apart."""
+    if any(len({joint.casefold() for joint in log.joints}) < len(log.joints) for log in (sim, real)):
+        return real
+    spelling = {joint.casefold(): joint for joint in sim.joints}
+    return replace(real, joints=tuple(spelling.get(joint.casefold(), joint) for joint in real.joints))
+
+
 def _common_joints(sim: Log, real: Log) -> list[str]:
     for log in (sim, real):
         if not len(log.positions):
@@ -141,51 +137,6 @@ def _positions(log: Log, joint: str) -> Track:
     if log.pendulum or not log.torque_enabled or not (kept := driven(log, joint, track.time)).any():
         return track
     return Track(track.time[kept], track.values[kept])
-
-
-def _about(log: Log, compared: Sequence[str]) -> list[str]:
-    warnings = list(log.warnings)
-    if log.origin == "emulated":
-        warnings.append(f"{log.source} was recorded from emulated servos, not from hardware")
-    warnings += [f"{log.source}: this run had a lasting fault: {fault}" for fault in log.faults]
-    if alone := [joint for joint in log.joints if joint not in compared]:
-        warnings.append(f"not compared, as only {log.source} has them: {', '.join(alone)}")
-    return warnings
-
-
-def _limp(log: Log, compared: Sequence[str]) -> list[str]:
-    """On a pendulum bench, torque is switched off as a part of the test."""
-    if log.pendulum:
-        return []
-    joints: dict[str, list[str]] = {}
-    for joint in compared:
-        if len(off := torque_off(log, joint)):
-            when = f"for {seconds(off):.3g} s, in {len(off)} stretch(es), the first at {off[0, 0]:.3f} s"
-            joints.setdefault(when, []).append(joint)
-    return [f"{log.source}: torque was off in {', '.join(names)} {when}" for when, names in joints.items()]
-
-
-def _differences(sim: Log, real: Log, joints: Sequence[str]) -> list[str]:
-    """What sets two logs apart before any servo does."""
-    warnings = []
-    if scaled := [joint for joint in joints if _in_other_units(_extent(sim, joint), _extent(real, joint))]:
-        larger, smaller = sorted((sim, real), key=lambda log: -_extent(log, scaled[0]))
-        warnings.append(
-            f"the targets of {', '.join(scaled)} are about 57.3 times as large in {larger.source} as in "
-            f"{smaller.source}, as degrees are to radians; --angle-unit describes both logs unless "
-            "--flags-for sim or --flags-for real says which"
-        )
-    return warnings
-
-
-def _extent(log: Log, joint: str) -> float:
-    """The range of a joint's targets."""
-    values = Track.of(log.targets, log.joints.index(joint)).values
-    return float(np.ptp(values)) if len(values) else 0.0
-
-
-def _in_other_units(a: float, b: float) -> bool:
-    return min(a, b) > 0 and math.isclose(max(a, b), math.degrees(min(a, b)), rel_tol=0.2)
 
 
 def _over_logs(figures: Sequence[JointFigures]) -> JointFigures:

@@ -16,6 +16,7 @@ _SAME_AXES = 0.999
 
 
 def site_warnings(robot: Robot, policies: Iterable[OnnxPolicy]) -> list[str]:
+    """A warning for each frame that `policies` read the IMU in and that is over 5 degrees off the site's."""
     frames = sorted({frame for policy in policies for frame in policy.imu_frames})
     if not (frames and robot.imu and robot.model and (site := _site(str(robot.model), robot.imu))):
         return []

@@ -18,23 +18,30 @@ _LISTED = 20
 
 @dataclass(frozen=True)
 class Sampling:
+    """How many samples a stream has, and how often they come."""
+
     samples: int
     rate_hz: float | None
     """The usual rate, whatever was lost."""
 
     @classmethod
     def of(cls, track: Track) -> "Sampling":
+        """That of `track`. Under two samples have no rate."""
         return cls(len(track), 1 / track.period if track.period else None)
 
 
 @dataclass(frozen=True)
 class Angles(Sampling):
+    """One joint's targets or positions, with their range."""
+
     min_rad: float | None
     max_rad: float | None
 
 
 @dataclass(frozen=True)
 class Stretches:
+    """Spans of time, such as gaps."""
+
     count: int
     total_s: float
     longest: tuple[tuple[float, float], ...]
@@ -42,12 +49,15 @@ class Stretches:
 
     @classmethod
     def of(cls, rows: Floats) -> "Stretches":
+        """From rows of start and end, in seconds."""
         longest = rows[np.argsort(rows[:, 0] - rows[:, 1], kind="stable")[:_LISTED]]
         return cls(len(rows), seconds(rows), tuple(map(tuple, longest.tolist())))
 
 
 @dataclass(frozen=True, kw_only=True)
 class JointSummary:
+    """What a log has of one joint."""
+
     targets: Angles
     positions: Angles
     torque_off: Stretches
@@ -56,6 +66,8 @@ class JointSummary:
 
 @dataclass(frozen=True, kw_only=True)
 class Inspection:
+    """What a log holds and lacks. `gaps` are those of its positions."""
+
     log: Log
     start_s: float
     duration_s: float
@@ -72,6 +84,7 @@ class Inspection:
         return sum(count for _, count in self.log.topics.values())
 
     def to_json(self) -> dict[str, Any]:
+        """The document of `inspect --json`. Only a bag has `topics` and `messages`."""
         log = self.log
         topics = {name: {"type": kind, "messages": count} for name, (kind, count) in log.topics.items()}
         return {
@@ -95,6 +108,7 @@ class Inspection:
 
 
 def inspect(log: Log) -> Inspection:
+    """Summarise `log`, which must have positions and need not have targets."""
     targets, positions = sampled(log.targets), sampled(log.positions)
     sensors = {"velocities": log.velocities, "imu": log.imu, "voltage": log.voltage, "twist": log.twist}
     return Inspection(

@@ -1,38 +1,33 @@
-"""An inspection, for the terminal. Names and messages are printed as text, never as markup."""
+"""An inspection, for the terminal."""
 
-from collections.abc import Iterable, Sequence
-
-from rich import box
 from rich.console import Console
-from rich.table import Table
 from rich.text import Text
 
 from replay_compare.inspection import Angles, Inspection, JointSummary, Sampling, Stretches
-from replay_compare.table import plain
+from replay_compare.terminal import grouped, plain, table_of
+from replay_compare.terminal import print_warnings as print_warnings
 
 _TITLES = ("target\nrad", "position\nrad", "samples", "lag\nms", "MAE\nmrad", "gain", "at\nHz")
 
 
 def print_inspection(result: Inspection, console: Console) -> None:
+    """Print the facts of the log, a bag's topics, a row for each joint, and the warnings."""
     for label, text in _facts(result):
         console.print(Text(f"{label:<11}", "bold") + plain(text), soft_wrap=True)
     if result.log.topics:
         rows = [(name, kind, str(count)) for name, (kind, count) in result.log.topics.items()]
         console.print()
-        console.print(_table(("topic", "type"), ("messages",), [*rows, ("total", "", str(result.messages))]))
+        console.print(
+            table_of(("topic", "type"), ("messages",), [*rows, ("total", "", str(result.messages))])
+        )
     console.print()
     console.print(
-        _table(("joint",), _TITLES, ((name, *_cells(each)) for name, each in result.joints.items()))
+        table_of(("joint",), _TITLES, ((name, *_cells(each)) for name, each in result.joints.items()))
     )
     console.print(Text("Lag, MAE and gain are of position against target, while torque is on.", "dim"))
-    for note, joints in _grouped((name, each.following.note) for name, each in result.joints.items()):
+    for note, joints in grouped((name, each.following.note) for name, each in result.joints.items()):
         console.print(plain(f"{joints}: {note}"))
-    print_warnings(result.log.warnings, console)
-
-
-def print_warnings(warnings: Iterable[str], console: Console) -> None:
-    for warning in warnings:
-        console.print(Text.assemble(("warning: ", "yellow"), plain(warning)), soft_wrap=True)
+    print_warnings(result.log.warnings, console, soft_wrap=True)
 
 
 def _facts(result: Inspection) -> list[tuple[str, str]]:
@@ -53,19 +48,10 @@ def _facts(result: Inspection) -> list[tuple[str, str]]:
             "sensors",
             "; ".join(f"{name}, {_sampling(each)}" for name, each in result.sensors.items()) or "none",
         ),
-        ("gaps", "; ".join(f"{which}: {when}" for when, which in _grouped(gaps)) or "none"),
-        ("torque off", "; ".join(f"{joints}: {when}" for when, joints in _grouped(limp)) or "none logged"),
+        ("gaps", "; ".join(f"{which}: {when}" for when, which in grouped(gaps)) or "none"),
+        ("torque off", "; ".join(f"{joints}: {when}" for when, joints in grouped(limp)) or "none logged"),
         *(("fault", fault) for fault in log.faults),
     ]
-
-
-def _grouped(texts: Iterable[tuple[str, str | None]]) -> list[tuple[str, str]]:
-    """Each text once, with the names that it is about."""
-    joints: dict[str, list[str]] = {}
-    for joint, text in texts:
-        if text:
-            joints.setdefault(text, []).append(joint)
-    return [(text, ", ".join(names)) for text, names in joints.items()]
 
 
 def _sampling(sampling: Sampling) -> str:
@@ -92,14 +78,3 @@ def _cells(joint: JointSummary) -> list[str]:
 
 def _range(angles: Angles) -> str:
     return f"{angles.min_rad:z.2f}..{angles.max_rad:z.2f}" if angles.samples else "-"
-
-
-def _table(names: Sequence[str], numbers: Sequence[str], rows: Iterable[Sequence[str]]) -> Table:
-    table = Table(box=box.HORIZONTALS, show_edge=False, padding=0, header_style="bold")
-    for title in names:
-        table.add_column(title, overflow="fold")
-    for title in numbers:
-        table.add_column(title, justify="right", no_wrap=True)
-    for row in rows:
-        table.add_row(*map(plain, row))
-    return table

@@ -15,7 +15,7 @@ from servotwin_core.run_info import FORMAT_VERSION
 from servotwin_core.units import Floats
 
 
-class Event(NamedTuple):
+class _Event(NamedTuple):
     time: float
     """Seconds from the log's first sample."""
     topic: str
@@ -45,18 +45,22 @@ class Playback:
             self.warnings.append(f"{robot.name} lacks {', '.join(extra)}, which the playback leaves out")
 
     def run_info(self, ended: bool = False) -> dict[str, Any]:
-        """The log's own, so that an emulated run stays labelled and a faulty one marked."""
+        """The log's own, so that an emulated run stays labelled and a faulty one marked.
+
+        Its `robot`, if any, stays the one that was recorded. `playback_robot` is the one it is played as.
+        """
         log = self._log
         return {
             **log.run_info,
             "format_version": FORMAT_VERSION,
             "backend": log.origin,
             "playback_of": log.source,
+            "playback_robot": self._robot.name,
             "saved_log": {"warnings": self.warnings},
             "ended": ended,
         }
 
-    def events(self) -> Iterator[Event]:
+    def events(self) -> Iterator[_Event]:
         """In order of time. At one time, what acts on the robot comes before what it measures."""
         log = self._log
         states = [log.positions] if log.velocities is None else [log.positions, log.velocities]
@@ -79,7 +83,7 @@ class Playback:
                 values[:, self._robot.index(name)] = series.values[:, column]
         return Series(series.time, values)
 
-    def _rows(self, topic: str, table: Series, start: float) -> Iterator[Event]:
+    def _rows(self, topic: str, table: Series, start: float) -> Iterator[_Event]:
         count = len(self._robot.names)
         for time, row in zip(table.time - start, table.values, strict=True):
-            yield Event(float(time), topic, row[:count], row[count:] if len(row) > count else None)
+            yield _Event(float(time), topic, row[:count], row[count:] if len(row) > count else None)

@@ -24,7 +24,7 @@ _NAP_S = 0.1
 """The longest that a signal goes unheeded in a gap of the log."""
 
 
-class PlayerSettings(RobotSettings):
+class _PlayerSettings(RobotSettings):
     log: Path
     """The recording to play, in any format that servotwin reads."""
     duration: Positive | None = None
@@ -34,7 +34,7 @@ class PlayerSettings(RobotSettings):
 
 
 def _run(host: Host) -> None:
-    settings = host.settings(PlayerSettings)
+    settings = host.settings(_PlayerSettings)
     robot = settings.load()
     playback = Playback(formats.load(settings.log, robot), robot, settings.duration)
     publishers = {
@@ -59,6 +59,7 @@ def _run(host: Host) -> None:
 
 
 def main() -> int:
+    """Run the node, and give its exit status."""
     return run_node("player", _run)
 
 

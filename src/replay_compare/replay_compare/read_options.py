@@ -14,6 +14,8 @@ AngleUnit = Literal["rad", "deg", "ticks"]
 
 @dataclass(frozen=True, kw_only=True)
 class ReadOptions:
+    """How to read a log. Those that its format has no use for are ignored, with a warning."""
+
     state_topic: str | None = None
     """A bag's measurements."""
     target_topic: str | None = None
@@ -38,9 +40,12 @@ class ReadOptions:
             raise InputError(f"--rate-hz must be above 0, got {self.rate_hz:g}")
         if self.episode is not None and self.episode < 0:
             raise InputError(f"--episode must be 0 or more, got {self.episode}")
+        if self.calibration is not None:  # As everywhere in the API, a path may come as text.
+            object.__setattr__(self, "calibration", Path(self.calibration).expanduser())
         names = self.joint_order
         if isinstance(names, str) or not all(names) or len(set(names)) < len(names):
             raise InputError(f"--joint-order must list each joint's name once, got {names!r}")
 
     def given(self) -> set[str]:
+        """The names of the fields that are set."""
         return {each.name for each in fields(self) if getattr(self, each.name) not in (None, (), [], {})}

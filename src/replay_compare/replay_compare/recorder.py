@@ -39,9 +39,11 @@ class Recorder:
             raise InputError(f"{path}: {self.failure}")
 
     def expect(self, topic: str, type_name: str, latched: bool) -> None:
+        """Declare a topic, which enters the bag with its first message."""
         self._unseen[topic] = (type_name, latched)
 
     def write(self, topic: str, raw: bytes, time_ns: int) -> None:
+        """Add a serialised message of an expected topic, received at `time_ns`."""
         self._attempt(lambda: self._write(topic, raw, time_ns))
 
     def flush(self) -> None:

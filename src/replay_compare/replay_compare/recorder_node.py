@@ -47,7 +47,7 @@ _STAMP = struct.Struct("<4xiI")
 """The start of a serialised message that has a header."""
 
 
-class RecorderSettings(Section):
+class _RecorderSettings(Section):
     bag: Path
     """The folder to record into. It must not exist yet."""
     fast: bool = False
@@ -58,8 +58,8 @@ class RecorderSettings(Section):
     """The same for joint_commands."""
 
 
-class RecorderNode:
-    def __init__(self, host: Host, recorder: Recorder, settings: RecorderSettings) -> None:
+class _RecorderNode:
+    def __init__(self, host: Host, recorder: Recorder, settings: _RecorderSettings) -> None:
         self._recorder, self._simulated_time = recorder, settings.fast
         self._host, self._bag = host, settings.bag
         self._now = 0
@@ -108,9 +108,9 @@ class RecorderNode:
 
 
 def _run(host: Host) -> None:
-    settings = host.settings(RecorderSettings)
+    settings = host.settings(_RecorderSettings)
     with Recorder(settings.bag) as recorder:
-        RecorderNode(host, recorder, settings)
+        _RecorderNode(host, recorder, settings)
         host.spin()
         host.drain(lambda: recorder.count)
     if recorder.failure:
@@ -121,6 +121,7 @@ def _run(host: Host) -> None:
 
 
 def main() -> int:
+    """Run the node, and give its exit status."""
     return run_node("recorder", _run)
 
 

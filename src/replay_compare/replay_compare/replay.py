@@ -37,13 +37,15 @@ class Stage:
     positions: Series
     torque_enabled: Series | None
     start: Floats
+    """The first pose, in rad."""
     registers: list[dict[str, float]]
     """Each servo's gains and limiters, as `Plant.set_firmware` takes them."""
     voltage: float
+    """Of the supply, in V."""
     warnings: tuple[str, ...]
 
     def run(self) -> tuple[Floats, Floats]:
-        """Positions and velocities at the times of the log's readings, running free."""
+        """Positions in rad and velocities in rad/s at the times of the log's readings, running free."""
         return self.plant.rollout(self.targets, self.positions.time, self.start, self.torque_enabled)
 
 

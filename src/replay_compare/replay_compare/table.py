@@ -1,14 +1,15 @@
-"""The per-joint table. Names and messages are printed as text, never as markup."""
+"""A comparison and its check, for the terminal."""
 
 from collections.abc import Mapping
 from dataclasses import replace
 
-from rich import box
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
 from replay_compare.comparison import Comparison, JointFigures, mean_figures
+from replay_compare.terminal import grouped, print_warnings, table_of
+from replay_compare.terminal import plain as plain
 from replay_compare.thresholds import Verdict
 
 _COLUMNS = (
@@ -37,17 +38,13 @@ def print_comparison(
         console.print(plain(f"{side} {source}") + label, soft_wrap=True)
     console.print(_table(comparison, extra or {}))
     console.print(Text("Positive delay and phase: real is late. +- is a 95 % interval.", "dim"))
-    noted: dict[str, list[str]] = {}
-    for joint, figures in comparison.joints.items():
-        if figures.note:
-            noted.setdefault(figures.note, []).append(joint)
-    for note, joints in noted.items():
-        console.print(plain(f"{', '.join(joints)}: {note}"))
-    for warning in comparison.warnings:
-        console.print(Text.assemble(("warning: ", "yellow"), plain(warning)))
+    for note, joints in grouped((name, each.note) for name, each in comparison.joints.items()):
+        console.print(plain(f"{joints}: {note}"))
+    print_warnings(comparison.warnings, console)
 
 
 def print_verdict(verdict: Verdict, console: Console) -> None:
+    """Print what was not checked, and then what failed or that all passed."""
     for text in verdict.unchecked:
         console.print(Text.assemble(("not checked: ", "yellow"), plain(text)))
     for text in verdict.failures:
@@ -57,10 +54,7 @@ def print_verdict(verdict: Verdict, console: Console) -> None:
 
 
 def _table(comparison: Comparison, extra: Mapping[str, Mapping[str, str]]) -> Table:
-    table = Table(box=box.HORIZONTALS, show_edge=False, padding=0, header_style="bold")
-    table.add_column("joint", overflow="fold")
-    for title, *_ in _COLUMNS:
-        table.add_column(title, justify="right", no_wrap=True)
+    table = table_of(["joint"], [title for title, *_ in _COLUMNS])
     for title in extra:
         table.add_column(plain(title), justify="right", overflow="fold")
     for joint, figures in comparison.joints.items():
@@ -77,8 +71,3 @@ def _cells(figures: JointFigures, missing: str = _MISSING) -> list[str]:
         missing if (value := getattr(figures, name)) is None else format(value * factor, form)
         for _, name, factor, form in _COLUMNS
     ]
-
-
-def plain(text: str) -> Text:
-    """Control characters are spelt out, so that a name in a file cannot drive the terminal."""
-    return Text("".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text))

@@ -4,12 +4,13 @@ import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from replay_compare.metrics import notes
 from servotwin_core.errors import InputError
 
 if TYPE_CHECKING:
     from replay_compare.comparison import Comparison, JointFigures
 
-_UNLIKE = ("do not match", "the opposite way", "at the edge")
+_UNLIKE = (notes.NO_MATCH, notes.OPPOSITE, notes.AT_THE_EDGE)
 """In the note of a joint that moved in both logs, so differently that no delay could be found."""
 _NOISE_RAD = 0.014
 """Nine ticks. With a smaller MAE, such a joint is only being shaken by the others."""
@@ -17,6 +18,8 @@ _NOISE_RAD = 0.014
 
 @dataclass(frozen=True)
 class Verdict:
+    """What `Thresholds.check` found, in sentences."""
+
     limits: dict[str, float]
     """By figure, such as `delay_ms`."""
     failures: tuple[str, ...]
@@ -25,16 +28,18 @@ class Verdict:
 
     @property
     def passed(self) -> bool:
+        """Whether nothing failed."""
         return not self.failures
 
     def to_json(self) -> dict[str, Any]:
+        """The `check` of a comparison's JSON."""
         lists = {"failures": list(self.failures), "unchecked": list(self.unchecked)}
         return {"passed": self.passed, "limits": self.limits, **lists}
 
 
 @dataclass(frozen=True, kw_only=True)
 class Thresholds:
-    """Each bounds a figure of every joint, early or late."""
+    """Each bounds a figure of every joint, early or late. None does not check that figure."""
 
     max_delay_ms: float | None = None
     max_mae_rad: float | None = None
@@ -47,6 +52,7 @@ class Thresholds:
 
     @property
     def limits(self) -> dict[str, float]:
+        """Those that were given, by figure, such as `delay_ms`."""
         return {name.removeprefix("max_"): limit for name, limit in vars(self).items() if limit is not None}
 
     def check(self, comparison: "Comparison") -> Verdict:

@@ -17,6 +17,7 @@ _NUMBER = re.compile(r"[-+\N{MINUS SIGN}]?[.,]?\d[\d.,]*(e[-+]?\d+)?", re.IGNORE
 
 
 def load_script(path: Path) -> Script:
+    """Read times in s and velocities in m/s and rad/s. What is not named YAML or JSON is taken for CSV."""
     if path.suffix.lower() in (".yaml", ".yml", ".json"):
         return read_script(path)
     read_bytes(path)  # Refuses what is missing or too large.

@@ -3,41 +3,43 @@
 from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, get_args
 
 from replay_compare import comparison, formats
 from replay_compare.comparison import Comparison
 from replay_compare.read_options import ReadOptions
 from servotwin.builtin import params_file, policy_file, robot_file
-from servotwin_core.errors import InputError
+from servotwin_core.errors import InputError, unknown
 from servotwin_core.log import Log
-from servotwin_core.robot import Robot, load_robot
+from servotwin_core.robot import Base, Robot, load_robot
 
 if TYPE_CHECKING:
     from mujoco_sim_node.params import Params
     from replay_compare.diagnosis import Diagnosis
     from replay_compare.fit import Fit, Progress
 
-File = str | PathLike[str]
-LogLike = Log | File
-RobotLike = Robot | File
+_File = str | PathLike[str]
+_LogLike = Log | _File
+_RobotLike = Robot | _File
 """A built-in robot's name also does."""
-Base = Literal["fixed", "free"]
 
 
-def load(path: File, robot: RobotLike | None = None, *, reading: ReadOptions | None = None) -> Log:
+def load(path: _File, robot: _RobotLike | None = None, *, reading: ReadOptions | None = None) -> Log:
     """Read a log of any format, in radians and seconds. With `robot`, joints get the robot's names."""
     return _log(path, None if robot is None else open_robot(robot), reading)
 
 
 def compare(
-    sim: LogLike,
-    real: LogLike | None = None,
+    sim: _LogLike,
+    real: _LogLike | None = None,
     *,
-    robot: RobotLike | None = None,
+    robot: _RobotLike | None = None,
     reading: ReadOptions | None = None,
 ) -> Comparison:
-    """Measure `real` against `sim`, or the hardware against its twin in the one bag of a `both` run."""
+    """Measure `real` against `sim`, or the hardware against its twin in the one bag of a `both` run.
+
+    With `robot`, joints are also matched by its aliases. `reading` describes both files.
+    """
     names = None if robot is None else open_robot(robot)
     if real is not None:
         return comparison.compare(_log(sim, names, reading), _log(real, names, reading))
@@ -47,12 +49,12 @@ def compare(
 
 
 def replay(
-    logs: LogLike | Sequence[LogLike],
-    robot: RobotLike | None = None,
+    logs: _LogLike | Sequence[_LogLike],
+    robot: _RobotLike | None = None,
     *,
-    model: File | None = None,
+    model: _File | None = None,
     base: Base | None = "fixed",
-    params: "Fit | File | None" = None,
+    params: "Fit | _File | None" = None,
     set: Mapping[str, float] | None = None,
     seed: int = 0,
     recorded_settings: bool = False,
@@ -60,7 +62,18 @@ def replay(
 ) -> Comparison:
     """Run each log's targets through the simulator, and compare it with what the robot did.
 
-    The result's `sim` is the simulated log. Of several logs, it holds the mean and each one under `logs`.
+    Of one log, even in a list, the result's `sim` is the simulated log. Of several, the result is the mean,
+    and has each one under `logs`.
+
+    Args:
+        robot: A built-in name, a robot file or a `Robot`. Only a BAM log needs none.
+        model: An MJCF file, in place of the robot file's.
+        base: "fixed" or "free", whatever `robot` has. None keeps the robot's own.
+        params: Servo parameters: a built-in fit's name, a file or a `Fit`.
+        set: Single parameters on top of those, in SI units, by `NAME` or `JOINT.NAME`.
+        seed: Seeds everything random.
+        recorded_settings: Use the gains and limiters that the servos of a recorded run had.
+        reading: What the logs' files leave unsaid.
     """
     from replay_compare.replay import replay as simulate
 
@@ -78,18 +91,18 @@ def replay(
 
 
 def fit(
-    logs: LogLike | Sequence[LogLike],
-    robot: RobotLike | None = None,
+    logs: _LogLike | Sequence[_LogLike],
+    robot: _RobotLike | None = None,
     *,
-    validate: LogLike | Sequence[LogLike] = (),
+    validate: _LogLike | Sequence[_LogLike] = (),
     servo_model: str = "auto",
     share: Sequence[str] = (),
     fix: Sequence[str] = (),
     free: Sequence[str] = (),
     bounds: Mapping[str, tuple[float, float]] | None = None,
     hold_out: float = 0.2,
-    model: File | None = None,
-    params: "Fit | File | None" = None,
+    model: _File | None = None,
+    params: "Fit | _File | None" = None,
     set: Mapping[str, float] | None = None,
     recorded_settings: bool = False,
     seed: int = 0,
@@ -97,7 +110,21 @@ def fit(
     progress: "Progress | None" = None,
     reading: ReadOptions | None = None,
 ) -> "Fit":
-    """Identify the servo model of a robot whose base is fixed. `validate` is scored, and never fitted."""
+    """Identify the servo model of a robot whose base is fixed. Other keywords are as for `replay`.
+
+    The search starts from `params` and `set`. A parameter is named `NAME` or `JOINT.NAME`.
+
+    Args:
+        validate: Logs that are scored, and never fitted.
+        servo_model: "pace", "m1" to "m6", or "auto" for the simplest that the logs support.
+        share: Parameters that have one value for all servos.
+        fix: Parameters that keep their starting value. Give another with `set`.
+        free: Parameters that are fitted in any case.
+        bounds: The lowest and highest value of parameters to fit, in SI units.
+        hold_out: The share of `logs` that is not fitted.
+        jobs: Threads. None uses all cores.
+        progress: Called from another thread with a step's name, how much is done, and of how much.
+    """
     from mujoco_sim_node.params import load_params
     from replay_compare import fit as fitting
 
@@ -109,9 +136,9 @@ def fit(
         start=load_params(described, _servos(params), set),
         validate=loaded[len(train) :],
         model=servo_model.lower(),
-        share=share,
-        fix=fix,
-        free=free,
+        share=_names(share),
+        fix=_names(fix),
+        free=_names(free),
         bounds=bounds,
         hold_out=hold_out,
         recorded_settings=recorded_settings,
@@ -122,19 +149,25 @@ def fit(
 
 
 def diagnose(
-    log: LogLike,
-    robot: RobotLike | None = None,
+    log: _LogLike,
+    robot: _RobotLike | None = None,
     *,
-    policy: File | None = None,
+    policy: _File | None = None,
     command: tuple[float, float, float] | None = None,
-    hanging: LogLike | None = None,
-    model: File | None = None,
+    hanging: _LogLike | None = None,
+    model: _File | None = None,
     base: Base | None = None,
-    params: "Fit | File | None" = None,
+    params: "Fit | _File | None" = None,
     set: Mapping[str, float] | None = None,
     reading: ReadOptions | None = None,
 ) -> "Diagnosis":
-    """Rank the causes of the gap between a log and the simulator. With `policy`, add the transfer gap."""
+    """Rank the causes of the gap between a log and the simulator. Other keywords are as for `replay`.
+
+    Args:
+        policy: The ONNX file or built-in policy that `log` is a run of. It adds the transfer gap.
+        command: The vx and vy in m/s and wz in rad/s that were asked of it, if `log` does not say.
+        hanging: With `policy`, a second log to fit, taken hanging free.
+    """
     from mujoco_sim_node.params import load_params
     from replay_compare import diagnosis
 
@@ -149,13 +182,15 @@ def diagnose(
     )
 
 
-def save(log: Log, path: File) -> None:
+def save(log: Log, path: _File) -> None:
     """Write plain CSV if `path` ends in `.csv`, and a bag otherwise. Nothing is overwritten."""
     formats.save(log, _path(path))
 
 
-def open_robot(robot: RobotLike, model: File | None = None, base: Base | None = None) -> Robot:
-    """A built-in robot or a robot file, with `model` in place of its MJCF."""
+def open_robot(robot: _RobotLike, model: _File | None = None, base: Base | None = None) -> Robot:
+    """A built-in robot or a robot file, with `model` and `base` in place of its MJCF and its base."""
+    if base is not None and base not in get_args(Base):
+        raise InputError(unknown("base", base, get_args(Base)))
     if not isinstance(robot, Robot):
         return load_robot(robot_file(str(robot)), None if model is None else _path(model), base)
     if model is not None:
@@ -164,9 +199,9 @@ def open_robot(robot: RobotLike, model: File | None = None, base: Base | None = 
 
 
 def _open(
-    logs: Sequence[LogLike],
-    robot: RobotLike | None,
-    model: File | None,
+    logs: Sequence[_LogLike],
+    robot: _RobotLike | None,
+    model: _File | None,
     base: Base | None,
     reading: ReadOptions | None,
     any_angles: bool = False,
@@ -186,21 +221,25 @@ def _open(
     return described, loaded
 
 
-def _log(log: LogLike, robot: Robot | None, reading: ReadOptions | None, any_angles: bool = False) -> Log:
+def _log(log: _LogLike, robot: Robot | None, reading: ReadOptions | None, any_angles: bool = False) -> Log:
     if isinstance(log, Log):
         return log if robot is None else formats.renamed(log, robot)
     return formats.load(_path(log), robot, reading, any_angles=any_angles)
 
 
-def _several(logs: LogLike | Sequence[LogLike]) -> list[LogLike]:
+def _several(logs: _LogLike | Sequence[_LogLike]) -> list[_LogLike]:
     return [logs] if isinstance(logs, Log | str | PathLike) else list(logs)
 
 
-def _servos(params: "Fit | File | None") -> "Path | Params | None":
+def _names(names: Sequence[str]) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)
+
+
+def _servos(params: "Fit | _File | None") -> "Path | Params | None":
     if isinstance(params, str | PathLike):
         return params_file(str(params))
     return None if params is None else params.params
 
 
-def _path(file: File) -> Path:
+def _path(file: _File) -> Path:
     return Path(file).expanduser()

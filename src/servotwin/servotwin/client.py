@@ -8,7 +8,12 @@ from typing import Any
 from servotwin_core.errors import InputError, ServotwinError
 from servotwin_core.ros.environment import network_environment, require_ros
 
-_PATIENCE_S = 10.0
+PATIENCE_S = 10.0
+"""For a run to be found, and usually for its answer."""
+
+
+class UnansweredError(ServotwinError):
+    """No run was found, or it did not answer in time."""
 
 
 @contextmanager
@@ -28,15 +33,16 @@ def connected(name: str, namespace: str | None) -> Iterator[Any]:
         rclpy.try_shutdown()
 
 
-def call(node: Any, kind: Any, service: str, request: Any, patience_s: float = _PATIENCE_S) -> Any:
+def call(node: Any, kind: Any, service: str, request: Any, answer_s: float = PATIENCE_S) -> Any:
+    """The response of `service`, which once found has `answer_s` seconds. Raises `UnansweredError`."""
     import rclpy
 
     client = node.create_client(kind, service)
-    if client.wait_for_service(patience_s):
-        rclpy.spin_until_future_complete(node, future := client.call_async(request), timeout_sec=patience_s)
+    if client.wait_for_service(PATIENCE_S):
+        rclpy.spin_until_future_complete(node, future := client.call_async(request), timeout_sec=answer_s)
         if future.done():
             return future.result()
-    raise ServotwinError(
+    raise UnansweredError(
         f"nothing answers at {node.resolve_service_name(service)}. Is a run going on, with this namespace "
         "and ROS_DOMAIN_ID? To reach another machine, set SERVOTWIN_NETWORK=lan."
     )

@@ -1,5 +1,6 @@
 """The demo: the arm's policy in the simulator, and on servos with a fault that we know."""
 
+import shlex
 import sys
 from datetime import datetime
 from functools import partial
@@ -24,6 +25,7 @@ _FRICTION_NM = 0.05
 
 
 def run_demo(folder: Path | None, duration: float, offline: bool, output: Output) -> None:
+    """Record two runs of `duration` seconds in `folder`, and compare them. `offline` leaves out ROS."""
     robot = load_robot(robot_file(_ROBOT))
     folder = folder or Path("runs", f"demo_{datetime.now():%Y%m%d_%H%M%S}")
     if not offline and not has_ros():
@@ -49,7 +51,7 @@ def run_demo(folder: Path | None, duration: float, offline: bool, output: Output
     document = result.to_json() | {"injected": {"delay_ms": _DELAY_S * 1e3, "friction_nm": _FRICTION_NM}}
     output.emit("demo", document, partial(print_comparison, result, extra=injected), result)
     _say("The extra friction adds a little lag to that delay, and the policy's feedback hides a little.")
-    _say(f"Next: servotwin replay {bags[1]} --robot {_ROBOT}")
+    _say(f"Next: servotwin replay {shlex.quote(str(bags[1]))} --robot {_ROBOT}")
 
 
 def _record_with_ros(robot: Robot, bag: Path, duration: float, fault: dict[str, float]) -> None:

@@ -1,6 +1,5 @@
 """Lists, selects and swaps the policies of a run that is going on."""
 
-import hashlib
 import json
 import sys
 from collections.abc import Callable, Sequence
@@ -9,12 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from servotwin.builtin import policy_file
-from servotwin.client import call, connected
+from servotwin.client import PATIENCE_S, UnansweredError, call, connected
 from servotwin_core import topics
 from servotwin_core.errors import InputError, ServotwinError
 from servotwin_core.policy_files import AUTO, UNNAMED, named_files
+from servotwin_core.run_info import sha256
 
-_PATIENCE_S = 10.0
 _LOADING_S = 60.0
 _SHORT_HASH = 12
 
@@ -25,11 +24,13 @@ def located(items: Sequence[str]) -> list[str]:
 
 
 def select(name: str, namespace: str | None) -> str:
+    """Let the policy `name` drive, or with `auto` the rules choose. Gives the line to print."""
     _set(topics.SELECT, name, namespace)
     return "choosing by rule" if name.lower() == AUTO else f"selected {name}"
 
 
 def swap(item: str, namespace: str | None) -> str:
+    """Load `[NAME=]FILE` in place of a policy, and print its warnings. Gives the line to print."""
     first, *more = located([item])
     if more:
         raise InputError("swap one file at a time")
@@ -59,9 +60,10 @@ def _set(name: str, value: str, namespace: str | None) -> None:
         from rclpy.parameter import Parameter
 
         request = SetParameters.Request(parameters=[Parameter(name, value=value).to_parameter_msg()])
-        if not node.create_client(SetParameters, topics.POLICY_PARAMETERS).wait_for_service(_PATIENCE_S):
-            raise _no_run()
-        (result,) = call(node, SetParameters, topics.POLICY_PARAMETERS, request, _LOADING_S).results
+        try:
+            (result,) = call(node, SetParameters, topics.POLICY_PARAMETERS, request, _LOADING_S).results
+        except UnansweredError:
+            raise _no_run() from None
     if not result.successful:
         raise InputError(f"{result.reason}\nThe run goes on as it was.")
 
@@ -69,7 +71,7 @@ def _set(name: str, value: str, namespace: str | None) -> None:
 def _warnings(item: str, namespace: str | None) -> list[str]:
     """They come with `policy_info`, as rclpy drops the reason of a change that succeeds."""
     name, _, file = item.partition("=")
-    loaded = {"file": file, "sha256": hashlib.sha256(Path(file).read_bytes()).hexdigest()}
+    loaded = {"file": file, "sha256": sha256(Path(file))}
     info = _info(namespace, lambda info: info["policies"][_meant(name, info)] == loaded)
     return list(info["warnings"][_meant(name, info)])
 
@@ -87,7 +89,7 @@ def _info(namespace: str | None, wanted: Callable[[Any], bool] = bool) -> Any:
         from servotwin_core.ros.inbox import Inbox
 
         inbox = Inbox(node, String, topics.POLICY_INFO, qos.LATCHED)
-        while (message := inbox.take(_PATIENCE_S)) is not None:
+        while (message := inbox.take(PATIENCE_S)) is not None:
             if wanted(info := json.loads(message.data)):
                 return info
     raise _no_run()

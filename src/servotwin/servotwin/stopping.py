@@ -1,33 +1,30 @@
 """`servotwin stop`: through a run's service, or straight on the bus."""
 
-from servotwin.client import call_trigger
+from servotwin.client import UnansweredError, call_trigger
 from servotwin_core.errors import InputError, ServotwinError
 from servotwin_core.topics import EMERGENCY_STOP
 
-_UNANSWERED = "nothing answers"
-
 
 def stop_run(namespace: str | None) -> str:
+    """Call a run's emergency stop, and give its answer."""
     try:
         return call_trigger(EMERGENCY_STOP, namespace)
-    except ServotwinError as error:
-        if not str(error).startswith(_UNANSWERED):
-            raise
+    except UnansweredError as error:
         hint = "Once a run has ended, `servotwin stop --robot ROBOT --port PORT` switches torque off."
         raise ServotwinError(f"{error} {hint}") from None
 
 
 def relax(name: str, port: str | None, namespace: str | None) -> str:
+    """Switch the torque of the robot `name` off. If a run has the port, call its emergency stop instead."""
     from servo_hw_interface.bench import relax_all
     from servo_hw_interface.port import PortInUseError
+    from servotwin.bench import port_of
     from servotwin.builtin import robot_file
     from servotwin_core.robot import load_robot
 
     try:
         robot = load_robot(robot_file(name))
-        if not (path := port or robot.bus.port):
-            raise InputError("give --port, such as /dev/ttyACM0, or set bus.port in the robot file")
-        relax_all(robot, path)
+        relax_all(robot, port_of(robot, port))
     except PortInUseError as busy:
         try:
             return call_trigger(EMERGENCY_STOP, namespace)

@@ -55,6 +55,7 @@ class Clock:
         return self._filled(topic, valid)
 
     def by_reception(self, topic: JointTopic, why: str) -> Floats:
+        """When each message came, in seconds on this clock. `why` opens the warning that says so."""
         if self.stamped and self._is_the_recorders():
             self._warnings.append(
                 f"{why}, so it is timed by reception; {self._states.name} arrives "

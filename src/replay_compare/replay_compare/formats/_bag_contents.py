@@ -16,6 +16,8 @@ _Collector = Callable[[bytes, int], None]
 
 
 class BagContents:
+    """The topics of joints, sensors and `run_info` in the bag at `path`, each by its full name."""
+
     def __init__(self, path: Path) -> None:
         self.path = path.parent if path.name == METADATA else path
         self.joints: dict[str, JointTopic] = {}

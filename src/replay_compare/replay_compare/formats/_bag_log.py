@@ -23,6 +23,8 @@ _IN_WORDS = {"rad": "radians", "deg": "degrees", "ticks": f"ticks (4096 a turn, 
 
 
 class BagLog:
+    """One run in a bag: the positions in `states`, and the other topics of their namespace."""
+
     def __init__(
         self, bag: BagContents, states: JointTopic, robot: Robot | None, options: ReadOptions
     ) -> None:
@@ -35,6 +37,7 @@ class BagLog:
         self._measured = list(states.names) or self._of_its_width(states, list(options.joint_order))
 
     def log(self, source: str, target_topic: str | None) -> Log:
+        """The run in radians and seconds. Without `target_topic`, the targets are looked for."""
         states, choice = self._states, TopicChoice(self._bag)
         commands, torque = choice.targets(target_topic, states), self._bag.joints.get(self._space + TORQUE)
         torque = torque if torque and torque.names else None

@@ -19,6 +19,7 @@ _MAX_STAMP_S = 2**31 - 1
 
 
 def write(log: Log, path: Path) -> None:
+    """Write `log` as a new bag at `path`, with each message received at its stamp."""
     topics: dict[str, list[Series]] = {
         APPLIED: [log.targets],
         STATES: [log.positions] if log.velocities is None else [log.positions, log.velocities],

@@ -27,6 +27,7 @@ _PIECE = re.compile(rb"_(\d+)\.(?=mcap|db3)")
 
 
 def recognises(path: Path) -> bool:
+    """Whether `path` is a bag's directory or one of its files."""
     if path.is_dir():
         return (path / METADATA).is_file() or bool(_files_in(path))
     named = path.name == METADATA or path.name.lower().endswith(_ENDINGS)

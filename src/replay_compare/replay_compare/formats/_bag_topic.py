@@ -20,6 +20,7 @@ class Allowance:
         self._left = max(_ALWAYS_UNPACKED_BYTES, _MAX_EXPANSION * stored_bytes)
 
     def take(self, size: int) -> int:
+        """Use up `size` bytes and give that number back, or raise `OverLimitError`."""
         if size > self._left:
             raise OverLimitError(f"it unpacks to over the limit of {_MAX_EXPANSION} times its size")
         self._left -= size
@@ -28,6 +29,8 @@ class Allowance:
 
 @dataclass(eq=False)
 class Topic:
+    """A name and a message type, with the number of messages read so far."""
+
     name: str
     type: str
     definition: str
@@ -40,6 +43,8 @@ Message = tuple[Topic, bytes, int]
 
 
 class Topics(dict[str, Topic]):
+    """A bag's topics, by name."""
+
     def declare(self, name: str, kind: str, definition: str) -> Topic:
         """The same `Topic` for every file and publisher, unless they differ in type."""
         if name in self and self[name].type != kind:
@@ -54,6 +59,7 @@ def split(topic: str) -> tuple[str, str]:
 
 
 def listed(topics: Iterable[Topic]) -> str:
+    """The topics with their types and counts, for a message."""
     ordered = sorted(topics, key=lambda topic: topic.name)
     shown = [f"{each.name} ({each.type}, {each.count} messages)" for each in ordered[:_MAX_LISTED]]
     return ", ".join(shown) + (f" and {len(ordered) - len(shown)} more" if len(ordered) > len(shown) else "")

@@ -55,6 +55,7 @@ def described(log: Log, raw: bytes) -> Log:
 
 
 def to_json(log: Log) -> str:
+    """The text of the message for a saved `log`, from which `described` restores it."""
     saved = {"pendulum": asdict(log.pendulum) if log.pendulum else None, "warnings": log.warnings}
     return json.dumps(
         {**log.run_info, "format_version": FORMAT_VERSION, "backend": log.origin, "saved_log": saved}

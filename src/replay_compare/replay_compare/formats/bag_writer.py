@@ -46,7 +46,7 @@ class BagWriter:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *exception: object) -> None:
+    def __exit__(self, *_: object) -> None:
         self.close()
 
     def add_topic(self, name: str, type_name: str, latched: bool = False) -> None:

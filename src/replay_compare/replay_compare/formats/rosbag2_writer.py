@@ -30,6 +30,7 @@ class Rosbag2Writer:
             raise InputError(f"{path}: {error}") from error
 
     def add_topic(self, name: str, type_name: str, latched: bool = False) -> None:
+        """Declare a topic of a standard type, such as `sensor_msgs/msg/JointState`."""
         qos = rosbag2_py._storage.QoS(1 if latched else 10).reliable()
         offered = qos.transient_local() if latched else qos.durability_volatile()
         type_hash = self._types.hash_rihs01(type_name)
@@ -46,6 +47,7 @@ class Rosbag2Writer:
             raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
 
     def close(self) -> None:
+        """Write the index and the metadata."""
         try:
             self._writer.close()
         except RuntimeError as error:

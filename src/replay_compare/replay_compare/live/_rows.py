@@ -24,6 +24,7 @@ class Rows:
         return len(self.time)
 
     def add(self, time: float, position: Floats) -> None:
+        """Append the positions in rad that were sampled at `time`, in s."""
         stamps = self.time
         if stamps and time <= stamps[-1]:
             self.dropped += 1

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from replay_compare.metrics.alignment import Alignment
 from replay_compare.metrics.figures import JointFigures, measure
 from replay_compare.metrics.resampling import Track
 from servotwin_core.log import Series
@@ -31,7 +30,8 @@ class JointTotal:
         self._liveliest, self._liveliness = JointFigures(), (False, False, -1.0)
 
     def add(self, twin: Track, robot: Track) -> None:
-        figures = measure(twin, robot, Alignment("same_clock"))
+        """Measure one more piece of the run."""
+        figures = measure(twin, robot)
         shared = robot.values[twin.covers(robot.time)]
         weight = len(shared)
         self._pieces += 1
@@ -49,6 +49,7 @@ class JointTotal:
             self._liveliest, self._liveliness = figures, liveliness
 
     def figures(self) -> JointFigures:
+        """Those of all the pieces so far."""
         if self._pieces == 1:
             return self._liveliest
         weights = +self._weights
@@ -73,9 +74,11 @@ class Coverage:
 
     @property
     def seconds(self) -> float:
+        """From the robot's first state to its last."""
         return 0.0 if self._start is None else self._end - self._start
 
     def add(self, twin: Series, robot: Series) -> None:
+        """Take both sides' positions over the next piece of the run."""
         if not len(robot):
             return
         if self._start is None:
@@ -89,6 +92,7 @@ class Coverage:
         self._alone_s += float(steps[~gap & ~Track(known, known).covers(robot.time)].sum())
 
     def warnings(self) -> list[str]:
+        """What was left out, in words."""
         found = []
         if self._gaps:
             found.append(

@@ -48,6 +48,7 @@ class Session:
         return stamps[-1] if stamps else None
 
     def add(self, side: Side, time: float, names: Sequence[str], positions: Sequence[float]) -> None:
+        """Take one state: its stamp in s, and positions in rad."""
         rows = self._rows[side]
         if (row := in_robot_order(self._robot, names, positions)) is None:
             rows.dropped += 1

@@ -1,6 +1,6 @@
 """One joint's figures over the sliding window, as a row of `diagnostics`."""
 
-from replay_compare.metrics.alignment import Alignment
+from replay_compare.metrics import notes
 from replay_compare.metrics.figures import JointFigures, measure
 from replay_compare.metrics.resampling import Track
 from servotwin_core.backend import Level, Status
@@ -8,8 +8,6 @@ from servotwin_core.robot import Thresholds
 
 ROW = "twin"
 """The name of the summary. A joint's row is this, a space and the joint."""
-_AT_REST = "did not move"
-"""The note of a joint that moved on neither side."""
 _FORMATS = {
     "delay_ms": "z.1f",
     "delay_ci_ms": ".1f",
@@ -20,14 +18,16 @@ _FORMATS = {
 
 
 def unmeasured(joint: str, why: str) -> Status:
+    """The row of a joint that has no figures, which is no cause for a warning."""
     return Status(f"{ROW} {joint}", Level.OK, why)
 
 
 def judge(joint: str, twin: Track, robot: Track, thresholds: Thresholds) -> Status:
+    """The row of a joint, from both sides' positions over the window. It warns past a threshold."""
     if twin.covers(robot.time).sum() * robot.period < thresholds.window_s / 2:
         return unmeasured(joint, "too few samples in the window")
-    figures = measure(twin, robot, Alignment("same_clock"))
-    if figures.note == _AT_REST:
+    figures = measure(twin, robot)
+    if figures.note == notes.AT_REST:
         return unmeasured(joint, "at rest")
     values = {
         name: format(value, form)

@@ -37,6 +37,8 @@ _LIKE_FOR_LIKE = "`servotwin replay` is the like-for-like test"
 
 @dataclass(frozen=True)
 class Alignment:
+    """How two logs were put on one clock."""
+
     method: Method
     offset: float = 0.0
     """s, real's clock minus sim's."""
@@ -45,6 +47,9 @@ class Alignment:
     warnings: tuple[str, ...] = ()
     settled: float = -np.inf
     """On sim's clock. Until then the robots were answering different start-up ramps."""
+
+
+SAME_CLOCK = Alignment("same_clock")
 
 
 @dataclass(frozen=True)

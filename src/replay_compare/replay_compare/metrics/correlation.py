@@ -10,7 +10,7 @@ from servotwin_core.units import Bools, Floats
 
 
 @dataclass(frozen=True)
-class Moments:
+class _Moments:
     """For each lag, sums over the pairs `a[i]`, `b[i + lag]` and over all signals, about their means."""
 
     count: Floats
@@ -24,7 +24,7 @@ class Moments:
 
 def moments(
     signals: Iterable[tuple[Floats, Floats]], a_known: Bools, b_known: Bools, lags: NDArray[np.intp]
-) -> Moments:
+) -> _Moments:
     """Masked cross-correlation by FFT (Padfield, IEEE Trans. Image Processing 21(5), 2012)."""
     from scipy import fft
 
@@ -51,7 +51,7 @@ def moments(
         offset += (a_sum - b_sum) ** 2 * per_pair
     a_spread += slide(fft.rfft(a_squares, size), b_mask)
     b_spread += slide(a_mask, fft.rfft(b_squares, size))
-    return Moments(count, np.maximum(a_spread, 0), np.maximum(b_spread, 0), shared, offset)
+    return _Moments(count, np.maximum(a_spread, 0), np.maximum(b_spread, 0), shared, offset)
 
 
 def dips(curve: Floats) -> tuple[Floats, Floats, Floats]:

@@ -16,6 +16,8 @@ _RESOLUTION_S = 1e-6
 
 @dataclass(frozen=True)
 class Offset:
+    """How far apart two logs' clocks are."""
+
     seconds: float
     """Real's clock minus sim's."""
     doubt: float

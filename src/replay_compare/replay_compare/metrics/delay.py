@@ -4,11 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from replay_compare.metrics import notes
 from replay_compare.metrics.correlation import dips, moments
 from replay_compare.metrics.resampling import Track, grid, thin
 from servotwin_core.units import TICK_RAD, Floats
 
-SEARCH_S = 1.0
+_SEARCH_S = 1.0
 """Either way. Friction on a real arm makes up to 0.3 s."""
 _GRID_POINTS = 2**18
 _MOST_SAMPLES = 2**17
@@ -30,6 +31,8 @@ class Unsupported(Exception):
 
 @dataclass(frozen=True)
 class Delay:
+    """By how much one motion trails another."""
+
     seconds: float
     """Positive: real is late."""
     doubt: float
@@ -37,7 +40,7 @@ class Delay:
 
 
 def find_delay(sim: Track, real: Track) -> Delay:
-    """Raises `Unsupported` where no shift stands out."""
+    """The delay of `real` against `sim`, on one clock. Raises `Unsupported` where no shift stands out."""
     guess = _search(sim, real)
     if sim.period < 1.1 * real.period:
         return _refine(sim, real, guess)
@@ -48,13 +51,13 @@ def find_delay(sim: Track, real: Track) -> Delay:
 def _search(sim: Track, real: Track) -> float:
     """The peak of Pearson's correlation. Of equal peaks, as a periodic motion has, the nearest to zero."""
     start, end = max(sim.time[0], real.time[0]), min(sim.time[-1], real.time[-1])
-    reach = min(SEARCH_S, (end - start) / 3)
+    reach = min(_SEARCH_S, (end - start) / 3)
     time = grid(start - reach, end + reach, max(sim.period, real.period) / 2, _GRID_POINTS)
     period = time[1] - time[0]
     lags = np.arange(-int(reach / period) - 1, int(reach / period) + 2)
     sim_known, real_known = sim.covers(time), real.covers(time)
     if not (sim_known.any() and real_known.any()):
-        raise Unsupported("too few samples between the gaps")
+        raise Unsupported(notes.SPARSE)
     sums = moments([(sim.at(time), np.interp(time, real.time, real.values))], sim_known, real_known, lags)
     scale = np.sqrt(sums.a_spread * sums.b_spread)
     usable = (sums.count >= sums.count.max() / 3) & (scale > scale.max() / 100)
@@ -63,14 +66,14 @@ def _search(sim: Track, real: Track) -> float:
     least, most = max(mismatch.min(), 0), mismatch.max()
     index, value, rise = dips(mismatch)
     if 2 - most < min(least / 2 - 0.01, 1 - _LEAST_CORRELATION):
-        raise Unsupported("real moves the opposite way to sim")
+        raise Unsupported(notes.OPPOSITE)
     if least > 1 - _LEAST_CORRELATION:
-        raise Unsupported(f"the motions do not match at any shift within {reach * 1e3:.0f} ms")
+        raise Unsupported(f"{notes.NO_MATCH} at any shift within {reach * 1e3:.0f} ms")
     if most < 1.5 * least + 1e-7:
         raise Unsupported(_SHAPELESS)
     equal = value <= 1.5 * least + rise / 2 + _RIVAL
     if not equal.any():
-        raise Unsupported(f"the best match is at the edge of the {reach * 1e3:.0f} ms searched")
+        raise Unsupported(f"{notes.AT_THE_EDGE} of the {reach * 1e3:.0f} ms searched")
     # Ripples on one peak are not rivals: take the best that no valley parts from the nearest.
     nearest = index[equal][np.abs(index[equal] + lags[0]).argmin()]
     valleys = np.cumsum(mismatch > (least + most) / 2)
@@ -100,7 +103,7 @@ def _refine(curve: Track, samples: Track, guess: float) -> Delay:
     inside = thin(np.flatnonzero(curve.covers(shifted)), _MOST_SAMPLES)
     time, values = samples.time[inside], samples.values[inside]
     if len(time) < 8:
-        raise Unsupported("too few samples between the gaps")
+        raise Unsupported(notes.SPARSE)
     # Interpolation errs with the square of the interval. Weights must not depend on the values.
     index = curve.before(shifted[inside])
     weight = np.minimum(1.2 * curve.period / (curve.time[index + 1] - curve.time[index]), 1) ** 4
@@ -129,7 +132,7 @@ def _refine(curve: Track, samples: Track, guess: float) -> Delay:
         if min(abs(step), late - early) < 5e-6:
             break
     doubt = _doubt(pull, weight * lever**2) / stiffness
-    if doubt > SEARCH_S / 2 or abs(delay) > SEARCH_S:
+    if doubt > _SEARCH_S / 2 or abs(delay) > _SEARCH_S:
         raise Unsupported(_SHAPELESS)
     return Delay(float(delay), float(doubt))
 

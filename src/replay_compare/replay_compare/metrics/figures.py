@@ -4,7 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from replay_compare.metrics.alignment import Alignment
+from replay_compare.metrics import notes
+from replay_compare.metrics.alignment import SAME_CLOCK, Alignment
 from replay_compare.metrics.delay import Unsupported, find_delay
 from replay_compare.metrics.resampling import Track
 from replay_compare.metrics.spectrum import ResponsePoint, Spectrum
@@ -14,9 +15,6 @@ _STILL_RAD = 4.5 * TICK_RAD
 """A joint at rest flickers by up to two ticks either way."""
 _LEAST_SAMPLES = 12
 """To tell a delay from an offset and a gain, with some left over to judge the fit."""
-_ONE_STILL = "did not move in"
-_APART = "the logs have no positions of this joint at the same time"
-_UNALIGNED = "the logs could not be aligned"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,14 +22,20 @@ class JointFigures:
     """Real against sim, as docs/metrics.md defines it. None where the data cannot say; `note` tells why."""
 
     delay_ms: float | None = None
+    """Positive: real is late."""
     delay_ci_ms: float | None = None
+    """Half-width of the delay's 95 % interval."""
     mae_rad: float | None = None
     rmse_rad: float | None = None
     bias_rad: float | None = None
+    """The mean of real minus sim, unshifted, as the two before it are."""
     mae_after_delay_rad: float | None = None
     phase_deg: float | None = None
+    """At `frequency_hz`. Positive: real is late."""
     gain: float | None = None
+    """Real's amplitude over sim's, at `frequency_hz`."""
     frequency_hz: float | None = None
+    """The strongest frequency of sim's motion."""
     response: tuple[ResponsePoint, ...] | None = None
     note: str | None = None
 
@@ -39,16 +43,17 @@ class JointFigures:
     def mismatched(self) -> bool:
         """Whether a figure is missing because the logs disagree, and not for want of motion."""
         note = self.note or ""
-        stuck = _ONE_STILL in note and (self.mae_rad or 0) > 2 * _STILL_RAD
-        return stuck or _APART in note or _UNALIGNED in note
+        stuck = notes.STILL_IN in note and (self.mae_rad or 0) > 2 * _STILL_RAD
+        return stuck or notes.APART in note or notes.UNALIGNED in note
 
 
-def measure(sim: Track, real: Track, alignment: Alignment) -> JointFigures:
-    """Each track is on its own log's clock."""
+def measure(sim: Track, real: Track, alignment: Alignment = SAME_CLOCK) -> JointFigures:
+    """Real's positions against sim's, both in rad. Each track is on its own log's clock."""
+    # Copies, so that their splines are not cached on the caller's tracks.
     sim, real = sim.shifted(0.0), real.shifted(-alignment.offset)
     expected, seen = _paired(sim, real, 0.0)
     if not len(seen):
-        return JointFigures(note=_APART)
+        return JointFigures(note=notes.APART)
     error = seen - expected
     figures = JointFigures(
         mae_rad=float(np.abs(error).mean()),
@@ -62,9 +67,9 @@ def measure(sim: Track, real: Track, alignment: Alignment) -> JointFigures:
     if min(len(seen), len(sim)) < _LEAST_SAMPLES:
         return replace(figures, note="too few samples to time")
     if still := [name for name, values in (("sim", expected), ("real", seen)) if _still(values)]:
-        return replace(figures, note="did not move" if len(still) == 2 else f"{_ONE_STILL} {still[0]}")
+        return replace(figures, note=notes.AT_REST if len(still) == 2 else f"{notes.STILL_IN} {still[0]}")
     if alignment.method == "none":
-        return replace(figures, note=_UNALIGNED)
+        return replace(figures, note=notes.UNALIGNED)
 
     try:
         delay = find_delay(sim, real)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from replay_compare.metrics.alignment import Alignment
+from replay_compare.metrics import notes
 from replay_compare.metrics.figures import measure
 from replay_compare.metrics.resampling import Track
 from replay_compare.metrics.stretches import driven, target_gaps, within
@@ -12,10 +12,10 @@ from replay_compare.metrics.targets import Targets
 from servotwin_core.log import Log
 
 _WORDS = {
-    "did not move in sim": "the target did not move",
-    "did not move in real": "the joint did not move",
-    "real moves the opposite way to sim": "the joint moves the opposite way to its target",
-    "the logs have no positions of this joint at the same time": "no position falls between two targets",
+    f"{notes.STILL_IN} sim": "the target did not move",
+    f"{notes.STILL_IN} real": "the joint did not move",
+    notes.OPPOSITE: "the joint moves the opposite way to its target",
+    notes.APART: "no position falls between two targets",
 }
 """The notes of a comparison, as they read when sim is the target."""
 
@@ -33,15 +33,17 @@ class Following:
 
 
 def following(log: Log, joint: str) -> Following:
-    targets, readings = Targets.from_log(log, joint), Track.of(log.positions, log.joints.index(joint))
+    """Measure `joint` against its targets, leaving out gaps in them and the time without torque."""
+    column = log.joints.index(joint)
+    targets, readings = Targets.from_log(log, joint), Track.of(log.positions, column)
     if not (targets and readings):
         return Following(note="no positions" if targets else "no targets")
-    known = ~within(target_gaps(Track.of(log.targets, log.joints.index(joint))), readings.time)
+    known = ~within(target_gaps(Track.of(log.targets, column)), readings.time)
     usable = known & driven(log, joint, readings.time) & (readings.time >= targets.time[0])
     if np.count_nonzero(usable) < 2:
         return Following(note="no positions while it had torque and a target")
     readings = Track(readings.time[usable], readings.values[usable])
-    figures = measure(targets, readings, Alignment("same_clock"))
+    figures = measure(targets, readings)
     return Following(
         lag_ms=figures.delay_ms,
         mae_rad=float(np.abs(readings.values - targets.held(readings.time)).mean()),

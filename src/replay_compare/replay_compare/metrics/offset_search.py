@@ -24,7 +24,7 @@ def _known(track: Track, time: Floats) -> Bools:
 
 
 def search(pairs: Sequence[Pair]) -> list[float]:
-    """The closest matches, and the longest of those that are nearly as close."""
+    """Real's clock minus sim's, in s: the closest matches, and the longest of those nearly as close."""
     sim, real = (max(tracks, key=len) for tracks in zip(*pairs, strict=True))
     longest = max(float(np.ptp(track.time)) for track in (sim, real))
     period = max(min(sim.period, real.period), longest / _GRID_POINTS)

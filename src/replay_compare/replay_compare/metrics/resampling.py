@@ -25,13 +25,14 @@ _SAME_TIME_S = 1e-6
 
 @dataclass(frozen=True)
 class Track:
-    """The finite samples of one column."""
+    """The finite samples of one column, at rising times in seconds."""
 
     time: Floats
     values: Floats
 
     @classmethod
     def of(cls, series: Series, column: int) -> "Track":
+        """One column of `series`, without its missing samples."""
         values = np.ascontiguousarray(series.values[:, column])
         known = np.isfinite(values)
         return cls(series.time, values) if known.all() else cls(series.time[known], values[known])
@@ -40,9 +41,11 @@ class Track:
         return len(self.time)
 
     def shifted(self, seconds: float) -> "Track":
+        """The same samples, `seconds` later."""
         return Track(self.time + seconds, np.ascontiguousarray(self.values))
 
     def since(self, start: float) -> "Track":
+        """The samples from the time `start` on."""
         first = np.searchsorted(self.time, start)
         return Track(self.time[first:], self.values[first:])
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from replay_compare.metrics import notes
 from replay_compare.metrics.delay import Unsupported
 from replay_compare.metrics.resampling import Track, grid, thin
 from servotwin_core.units import TICK_RAD, Floats
@@ -22,6 +23,8 @@ _ABOVE_ROUNDING = 100.0
 
 @dataclass(frozen=True)
 class ResponsePoint:
+    """Real against sim at one frequency. `gain` is a ratio of amplitudes, and `coherence` is from 0 to 1."""
+
     frequency_hz: float
     gain: float
     phase_deg: float
@@ -43,11 +46,12 @@ class Spectrum:
 
     @classmethod
     def of(cls, sim: Track, real: Track, delay: float) -> "Spectrum":
+        """Resample the time that both tracks cover, with `sim` moved `delay` seconds later."""
         start, end = max(sim.time[0] + delay, real.time[0]), min(sim.time[-1] + delay, real.time[-1])
         time = grid(start, end, max(sim.period, real.period), _GRID_POINTS)
         known = sim.covers(time - delay) & real.covers(time)
         if known.sum() < 8:
-            raise Unsupported("too few samples between the gaps")
+            raise Unsupported(notes.SPARSE)
         a, b = sim.at(time - delay), real.at(time)
         return cls(time - start, a - a[known].mean(), b - b[known].mean(), known.astype(float), delay)
 
@@ -57,7 +61,7 @@ class Spectrum:
         frequency = self._peak(window)
         (a, _), (b, share) = _fit(self.time, window, frequency, self.sim, self.real)
         if not abs(a):
-            raise Unsupported("too few samples between the gaps")
+            raise Unsupported(notes.SPARSE)
         return frequency, abs(b / a), self._phase(b / a, frequency), share
 
     def response(self) -> tuple[ResponsePoint, ...]:

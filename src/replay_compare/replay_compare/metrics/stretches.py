@@ -50,4 +50,5 @@ def within(stretches: Floats, time: Floats) -> Bools:
 
 
 def seconds(stretches: Floats) -> float:
+    """The total length of rows of start and end."""
     return float(np.diff(stretches).sum())

@@ -22,8 +22,11 @@ _JUMP_RATIO = 3.0
 
 @dataclass(frozen=True)
 class Targets(Track):
+    """One joint's targets, in rad."""
+
     @classmethod
     def from_log(cls, log: Log, joint: str) -> "Targets":
+        """Targets that were logged only on change are repeated at each reading, since they hold."""
         column = log.joints.index(joint)
         track = Track.of(log.targets, column)
         if len(track) < 2 or track.period < _SPARSE_S:
@@ -33,6 +36,7 @@ class Targets(Track):
 
     @cached_property
     def moves(self) -> bool:
+        """Whether they vary by more than rounding to encoder ticks can explain."""
         return len(self) > 2 and bool(np.ptp(self.values) > 1.5 * TICK_RAD)
 
     @cached_property

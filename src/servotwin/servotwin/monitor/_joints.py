@@ -8,13 +8,15 @@ from typing import NamedTuple
 from servotwin_core import gate
 from servotwin_core.robot import Robot
 
-NOT_REPORTED = "the safety gate has not said why yet"
+_NOT_REPORTED = "the safety gate has not said why yet"
 _IN_FLIGHT_S = 0.1
 """A command that has had no answer for longer than this was not applied."""
 _REMEMBERED = 64
 
 
 class Angles(NamedTuple):
+    """The angles of one message, in rad."""
+
     sent: float
     """When it was published."""
     by_joint: dict[str, float]
@@ -28,6 +30,7 @@ class Asked:
         self._valid: dict[str, float] = {}
 
     def add(self, sent: float, names: Sequence[str], targets: Sequence[float], robot: Robot | None) -> None:
+        """Take a command, in rad. Without `robot`, its names are taken as they are."""
         if robot and list(names) != list(robot.names):
             names = [robot.find(name) or name for name in names] or robot.names
         if len(names) != len(targets):
@@ -55,4 +58,4 @@ def explain(
         return gate.NOT_FINITE
     if reported not in (None, gate.CLAMPED):
         return reported
-    return gate.CLAMPED if applied in limits else reported or NOT_REPORTED
+    return gate.CLAMPED if applied in limits else reported or _NOT_REPORTED

@@ -6,8 +6,9 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from replay_compare.terminal import plain
 from servotwin.monitor.snapshot import Gap, Snapshot
-from servotwin.monitor.watch import BUS_ROW, POLICY_ROW, TWIN_ROW
+from servotwin.monitor.watch import BUS_ROW, POLICY_ROW, SERVO_ROW, TWIN_ROW
 from servotwin_core import gate
 
 _BACKENDS = {
@@ -22,22 +23,24 @@ _HASH_DIGITS = 12
 
 
 def no_run(namespace: str) -> str:
+    """What to say when nothing has been heard."""
     return f"no run found in the namespace {namespace}. Is one going on, with the same ROS_DOMAIN_ID?"
 
 
 def draw(frame: Snapshot) -> RenderableType:
+    """The heading, any problems, and the joints' table."""
     if frame.state == "no_run":
         return _text(no_run(frame.namespace), "yellow")
     return Group(*_heading(frame), *_problems(frame), _table(frame))
 
 
 def _heading(frame: Snapshot) -> Iterator[Text]:
-    backend = _BACKENDS.get(frame.backend or "", (frame.backend or "unknown backend", ""))
-    title = Text(", ").join([_text(frame.robot or "unknown robot", "bold"), _text(*backend), _loop(frame)])
+    title = Text(", ").join([_text(frame.robot or "unknown robot", "bold"), _source(frame), _loop(frame)])
     yield title + _stale(frame, "measured")
     if policy := frame.policy:
         digest = policy.sha256 and f"sha256 {policy.sha256[:_HASH_DIGITS]}"
-        parts = (policy.name, policy.file, digest, policy.twist and f"twist {policy.twist}")
+        twist = f"twist {','.join(f'{part:g}' for part in policy.twist)}" if policy.twist else None
+        parts = (policy.name, policy.file, digest, twist)
         yield _text(f"policy: {', '.join(filter(None, parts))}") + _stale(frame, POLICY_ROW)
     elif frame.motion:
         yield _text(f"motion: {frame.motion}")
@@ -51,6 +54,13 @@ def _heading(frame: Snapshot) -> Iterator[Text]:
         yield Text("twin: positive delay and phase mean that the robot is late") + _stale(frame, TWIN_ROW)
 
 
+def _source(frame: Snapshot) -> Text:
+    words, style = _BACKENDS.get(frame.backend or "", (frame.backend, ""))
+    if frame.playback_of:
+        return _text(f"playing {frame.playback_of}" + (f" ({words})" if words else ""), style)
+    return _text(words or "unknown backend", style)
+
+
 def _loop(frame: Snapshot) -> Text:
     loop = frame.loop
     if loop.rate_hz is None or loop.longest_period_s is None:
@@ -62,7 +72,7 @@ def _loop(frame: Snapshot) -> Text:
 
 def _problems(frame: Snapshot) -> Iterator[Text]:
     """Those that the table does not show. They stand above it, since a short terminal cuts off its end."""
-    in_table = {gate.NAME, *(f"{kind} {name}" for kind in ("servo", TWIN_ROW) for name in frame.joints)}
+    in_table = {gate.NAME, *(f"{kind} {name}" for kind in (SERVO_ROW, TWIN_ROW) for name in frame.joints)}
     for each in frame.problems:
         if each.name not in in_table or each.level == "error":
             style = "bold red" if each.level == "error" else "yellow"
@@ -108,5 +118,4 @@ def _stale(frame: Snapshot, name: str) -> Text:
 
 
 def _text(text: str, style: str = "") -> Text:
-    """A message with control characters is shown as Python would quote it."""
-    return Text.assemble((text if text.isprintable() else repr(text)[1:-1], style))
+    return Text.assemble((plain(text).plain, style))

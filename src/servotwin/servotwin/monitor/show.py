@@ -1,5 +1,6 @@
 """Where the frames go: a live screen, plain text, or JSON lines."""
 
+import json
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
@@ -35,7 +36,7 @@ def show(frames: Iterable[Snapshot], as_json: bool) -> None:
 def _writer(as_json: bool) -> Iterator[Callable[[Snapshot], None]]:
     console = Console()
     if as_json:
-        yield lambda frame: print(frame.to_json(), flush=True)
+        yield lambda frame: print(json.dumps(frame.to_json(), allow_nan=False), flush=True)
     elif console.is_terminal and not console.is_dumb_terminal:
         with Live(console=console, auto_refresh=False) as live:
             yield lambda frame: live.update(draw(frame), refresh=True)

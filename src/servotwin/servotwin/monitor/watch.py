@@ -14,8 +14,8 @@ from servotwin_core import gate
 from servotwin_core.backend import Level, Status
 from servotwin_core.robot import Robot
 
-POLICY_ROW, BUS_ROW, TWIN_ROW = "policy", "bus", "twin"
-_SERVO_ROW = "servo "
+POLICY_ROW, BUS_ROW, SERVO_ROW, TWIN_ROW = "policy", "bus", "servo", "twin"
+"""Names of rows of `diagnostics`. For one joint, the last two are followed by a space and its name."""
 _STALE_S = 1.0
 """Five of the backend's reports. A loop slower than 3 Hz gets three periods."""
 _RATE_WINDOW_S = 2.0
@@ -45,15 +45,19 @@ class Watch:
         with suppress(ValueError):
             if isinstance(info := json.loads(text), dict):
                 self._info = info
-                self._robot = Robot.model_validate(info.get("robot"))
+                if not info.get("playback_of"):  # Whose `robot` is the log's, and not what is published.
+                    self._robot = Robot.model_validate(info.get("robot"))
 
     def asked(self, sent: float, names: Sequence[str], targets: Sequence[float]) -> None:
+        """Take a message of `joint_commands`, in rad."""
         self._asked.add(sent, names, targets, self._robot)
 
     def applied(self, sent: float, names: Sequence[str], targets: Sequence[float]) -> None:
+        """Take a message of `joint_commands_applied`, in rad."""
         self._applied = Angles(sent, dict(zip(names, targets, strict=False)))
 
     def measured(self, sent: float, names: Sequence[str], positions: Sequence[float], stamp: float) -> None:
+        """Take a message of `joint_states`, in rad."""
         self._measured = Angles(sent, dict(zip(names, positions, strict=False)))
         stamps = self._stamps
         if stamps and stamp <= stamps[-1]:
@@ -63,9 +67,11 @@ class Watch:
             stamps.popleft()
 
     def diagnostics(self, sent: float, rows: Iterable[Status]) -> None:
+        """Take rows of `diagnostics`. Each replaces the last one of its name."""
         self._rows |= {row.name: (sent, row) for row in rows}
 
     def snapshot(self, now: float) -> Snapshot:
+        """The frame at `now`, which decides what is stale."""
         asked = self._asked.behind(self._applied)
         columns = {"asked": asked, "applied": self._applied, "measured": self._measured}
         heard = {name: sent for name, (sent, _) in self._rows.items()}
@@ -77,10 +83,11 @@ class Watch:
             time=now,
             state="live" if live else "stale" if self._measured or self._info else "no_run",
             namespace=self._namespace,
-            robot=self._robot.name if self._robot else None,
+            robot=self._robot.name if self._robot else _text(self._info.get("playback_robot")),
             backend=_text(self._info.get("backend")),
             policy=self._policy(),
             motion=_text(self._info.get("motion")),
+            playback_of=_text(self._info.get("playback_of")),
             loop=self._loop(live),
             bus=self._bus(joints),
             joints=joints,
@@ -107,7 +114,7 @@ class Watch:
         for name in known or measured:
             limits = known[name].limits if known else ()
             angles = [_finite(column.get(name)) for column in (asked, applied, measured)]
-            servo = self._row(_SERVO_ROW + name)
+            servo = self._row(f"{SERVO_ROW} {name}")
             unread = "no reading" if measured and angles[2] is None else None
             joints[name] = Joint(
                 angles[0],
@@ -123,7 +130,7 @@ class Watch:
         if name not in self._rows:
             return None
         row = self._row(name)
-        delay, mae, phase = (_number(row, key) for key in ("delay_ms", "mae_rad", "phase_deg"))
+        delay, mae, phase = (_number(row.values.get(key, "")) for key in ("delay_ms", "mae_rad", "phase_deg"))
         return Gap(delay, mae, phase, None if row.level == Level.OK else row.message)
 
     def _policy(self) -> Policy | None:
@@ -131,7 +138,10 @@ class Watch:
         values = self._row(POLICY_ROW).values or self._info.get("policy")
         if not (isinstance(values, dict) and values.get("file")):
             return None
-        return Policy(*(_text(values.get(key)) for key in ("name", "file", "sha256", "twist")))
+        name, file, sha256 = (_text(values.get(key)) for key in ("name", "file", "sha256"))
+        parts = [_number(part) for part in str(values.get("twist")).split(",")]
+        twist = tuple(part for part in parts if part is not None)
+        return Policy(name, file, sha256, twist if len(twist) == len(parts) == 3 else None)
 
     def _loop(self, live: bool) -> Loop:
         periods = [later - earlier for earlier, later in pairwise(self._stamps)] if live else []
@@ -146,7 +156,7 @@ class Watch:
         if BUS_ROW not in self._rows:
             return None
         bus = self._row(BUS_ROW)
-        by_joint = {name: n for name in joints if (n := _count(self._row(_SERVO_ROW + name), "missed"))}
+        by_joint = {name: n for name in joints if (n := _count(self._row(f"{SERVO_ROW} {name}"), "missed"))}
         return Bus(_count(bus, "reads"), _count(bus, "missed"), by_joint)
 
 
@@ -158,9 +168,9 @@ def _text(value: object) -> str | None:
     return str(value) if value else None
 
 
-def _number(row: Status, key: str) -> float | None:
+def _number(text: str) -> float | None:
     try:
-        return _finite(float(row.values.get(key, "")))
+        return _finite(float(text))
     except ValueError:
         return None
 

@@ -1,0 +1,12 @@
+"""Why a figure is missing, in the words that other modules act on or reword. See docs/metrics.md."""
+
+AT_REST = "did not move"
+"""On neither side."""
+STILL_IN = "did not move in"
+"""Followed by the side: `sim` or `real`."""
+APART = "the logs have no positions of this joint at the same time"
+UNALIGNED = "the logs could not be aligned"
+SPARSE = "too few samples between the gaps"
+OPPOSITE = "real moves the opposite way to sim"
+NO_MATCH = "the motions do not match"
+AT_THE_EDGE = "the best match is at the edge"
