@@ -72,7 +72,7 @@ def steps(volts: float) -> list[Step]:
         Step("error_gain_ratio", "put into kt and R", _gain),
         Step("load_friction_base", "added to the directional terms", _directional),
         *(Step(name, "fixed in BAM's code", built_in(name)) for name in limits),
-        *drop_all_but(known, {"delay": "in ranges.csv"}),
+        *drop_all_but(known, dict.fromkeys(("delay", "max_acceleration"), "in ranges.csv")),
     ]
 
 

@@ -71,7 +71,7 @@ def mechanical_steps() -> list[Step]:
     """The mechanics and firmware that MuJoCo lacks."""
     return [
         Step("load and Stribeck friction", _ABSORBED, dropping(VARYING_FRICTION)),
-        *drop_all_but({*_KNOWN, *READOUT}, {"dead_band": _ABSORBED}),
+        *drop_all_but({*_KNOWN, *READOUT}, {"dead_band": _ABSORBED, "max_acceleration": _IN_TABLE}),
     ]
 
 

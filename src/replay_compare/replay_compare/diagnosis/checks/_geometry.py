@@ -16,7 +16,7 @@ _SUPPORT_IN_NOISE = 50.0
 """The same for a sign, where the balance fits poorly, as when a busy computer jitters the log."""
 _BEYOND_TRAVEL = 9.0
 """Cost of a sign that would have taken the joint past its limits. A hip can otherwise pass for its knee."""
-_TRAVEL_MARGIN_RAD = 0.1
+_TRAVEL_MARGIN_RAD = 0.15
 _RULED_OUT = 9.0
 """Cost that a mistake must add for the log to rule it out: three standard deviations."""
 _SUSPECT = 8.0
@@ -82,14 +82,18 @@ def _fits(evidence: Evidence, index: int) -> bool:
 
 
 def _signs(evidence: Evidence) -> Iterator[_Hypothesis]:
-    setup = evidence.setup
+    setup, supports = evidence.setup, {}
     for name in setup.columns:
         index, joint = setup.robot.index(name), setup.robot.joints[name]
         loads = evidence.loads_if({index: (index, -1, 2 * joint.offset)})
         true = 2 * joint.offset - evidence.motion.smooth[:, index]
         beyond = np.abs(true - np.clip(true, *joint.limits)).max() > _TRAVEL_MARGIN_RAD
-        clue = f"The robot sags as if {name} turned the other way"
-        yield _Hypothesis(evidence.support(loads) - _BEYOND_TRAVEL * beyond, inverted(setup, name, clue))
+        supports[name] = evidence.support(loads) - _BEYOND_TRAVEL * beyond
+    for name, support in supports.items():
+        rivals = [other for other, its in supports.items() if other != name and its > support - _RULED_OUT]
+        doubt = f" (or, less likely, {' or '.join(rivals)})" if rivals else ""
+        clue = f"The robot sags as if {name}{doubt} turned the other way"
+        yield _Hypothesis(support, inverted(setup, name, clue))
 
 
 def _reading_offsets(evidence: Evidence, suspects: list[int]) -> Iterator[_Hypothesis]:

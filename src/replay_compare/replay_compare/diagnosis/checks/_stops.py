@@ -9,10 +9,12 @@ from replay_compare.diagnosis.checks._setup import Setup
 
 _PUSHED_RAD = 0.1
 """How far past the stop a target must be."""
-_AT_STOP_RAD = 0.04
+_AT_STOP_RAD = 0.02
+_PAST_LIMIT_RAD = (-0.04, 0.15)
+"""Where a stop may lie. It is built a little beyond the limit, and gives way."""
 _LEAST_S = 0.5
 _LEAST_TRAVEL_RAD = 0.05
-"""Away from the stop. A joint that never left it may be stuck for any reason."""
+"""A joint that moved less may be stuck for any reason."""
 
 
 def check_stops(evidence: Evidence) -> Setup:
@@ -20,13 +22,15 @@ def check_stops(evidence: Evidence) -> Setup:
     for name in setup.columns:
         index, joint = setup.robot.index(name), setup.robot.joints[name]
         target, position = (each[motion.driven[:, index], index] for each in (motion.target, motion.smooth))
+        if not len(position) or np.ptp(position) < _LEAST_TRAVEL_RAD:
+            continue
         allowed = (joint.limits[0] <= target) & (target <= joint.limits[1])
         for way, limit in zip((1, -1), joint.limits, strict=True):
-            stop = 2 * joint.offset - limit
-            pushed, past = allowed & (way * (target - stop) > _PUSHED_RAD), way * (position - stop)
-            if STEP_S * pushed.sum() < _LEAST_S or past.min() > -_LEAST_TRAVEL_RAD:
-                continue
-            if past.max() < _AT_STOP_RAD and np.median(past[pushed]) > -_AT_STOP_RAD:
-                clue = f"{name} stops at {stop:.2f} rad, which mirrors its limit of {limit:g}"
+            stop = float((way * position).max())
+            pressing = allowed & (way * target > stop + _PUSHED_RAD) & (way * position > stop - _AT_STOP_RAD)
+            past = stop - way * (2 * joint.offset - limit)
+            if STEP_S * pressing.sum() > _LEAST_S and _PAST_LIMIT_RAD[0] < past < _PAST_LIMIT_RAD[1]:
+                clue = f"{name} meets a stop at {way * stop:.2f} rad, which mirrors its limit of {limit:g}"
                 setup = inverted(setup, name, clue)
+                break
     return setup
