@@ -112,9 +112,9 @@ def test_memory_does_not_grow_with_the_run_nor_at_its_end(sides):
 
     feed(warm := Session(PENDULUM), (0, 10), 0.03)
     warm.report()
-    # The further 15,000 states of one side would take 240 kB as bare numbers.
+    # The further 7,000 states of one side would take 112 kB as bare numbers.
     short = peak(48)
-    assert peak(348) < short + 80_000
+    assert peak(188) < short + 37_000
 
 
 def test_a_twin_that_falls_behind_is_warned_of_and_nothing_is_lost_when_it_catches_up():
