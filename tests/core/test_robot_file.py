@@ -57,7 +57,7 @@ def test_a_file_saved_on_windows_reads_the_same(load, encoding):
         ("supply: {voltage: 7.4}\n", "", ["supply: is required"]),
         ("name: bot", "format_version: 2\nname: bot", ["format_version"]),
         (GOOD, "", ["key: value"]),
-        (GOOD, "[" * 5000, ["nested too deeply"]),
+        (GOOD, "- " * 5000, ["nested too deeply"]),
         (GOOD, "#" * 1_000_001, ["1 MB"]),
     ],
     ids=lambda value: str(value)[:20],

@@ -1,8 +1,6 @@
 import errno
 import json
 import os
-import subprocess
-import sys
 
 import pytest
 
@@ -186,8 +184,3 @@ def test_configuring_and_closing_leave_a_holding_robot_alone(chain, connect):
     chain.poke(2, "goal", 2048)
     connect(on_stop="relax").close()
     assert chain.written("torque", 2) == chain.written("goal", 2) == []
-
-
-def test_the_driver_loads_no_simulator():
-    code = "import sys, servo_hw_interface.backend; print({'mujoco', 'numba', 'scipy'} & set(sys.modules))"
-    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

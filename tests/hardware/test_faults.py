@@ -147,6 +147,18 @@ def test_an_xl330_shut_down_by_its_voltage_stops_the_run(rig):
     rig.stops(r"^j2 \(id 2\): voltage alarm")
 
 
+def test_an_xl330_above_7_volts_runs_on_with_a_warning_only_if_its_shutdown_mask_allows(tmp_path):
+    with rigged(row_of("xl330", tmp_path, supply={"voltage": 7.5})) as rig:
+        assert rig.registers("shutdown") == [52] * 3  # as in Microban's assembly guide
+        rig.reach(0.2, 0.2, 0.2)
+        assert (rig.row("servo j2").level, rig.row("servo j2").message) == (Level.WARN, "voltage alarm")
+    with rigged(row_of("xl330", tmp_path), ["voltage=7.5"], active=False) as rig:
+        rig.backend.configure()
+        with pytest.raises(ServotwinError, match="voltage alarm, which cuts its torque"):
+            rig.backend.activate()
+        assert (rig.registers("shutdown"), rig.registers("torque")) == ([53] * 3, [0] * 3)
+
+
 def test_an_unplugged_port_stops_the_run_and_says_that_torque_may_be_on(rig):
     rig.emulator.inject("unplug")
     assert np.isnan(rig.backend.read().position).all()

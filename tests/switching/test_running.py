@@ -1,23 +1,45 @@
 import hashlib
 import json
+import os
 import signal
+import sys
 from collections import defaultdict
 from itertools import groupby
+from unittest.mock import patch
 
 import onnx
 import pytest
 from rosbags.highlevel import AnyReader
 
-from running import SERVOTWIN, background, servotwin
+from running import SERVOTWIN, background, environment
+from servotwin.cli import main
 from support import builtin, robot_file
 
 pytestmark = pytest.mark.ros
+READ = ("policy_", "cmd_vel_used", "joint_commands", "run_info", "diagnostics")
+
+
+@pytest.fixture
+def servotwin(monkeypatch, capsys):
+    """The command in this process, which spares its start-up. Returns what it printed."""
+
+    def servotwin(*arguments, status=0):
+        monkeypatch.setattr(sys, "argv", ["servotwin", *arguments])
+        with pytest.raises(SystemExit) as ended:
+            main()
+        printed = capsys.readouterr()
+        assert ended.value.code == status, printed
+        return printed
+
+    with patch.dict(os.environ, environment()):
+        yield servotwin
 
 
 def recorded(bag):
     found = defaultdict(list)
     with AnyReader([bag]) as reader:
-        for connection, _, raw in reader.messages():
+        wanted = [each for each in reader.connections if each.topic.rpartition("/")[2].startswith(READ)]
+        for connection, _, raw in reader.messages(wanted):
             found[connection.topic.rpartition("/")[2]].append(reader.deserialize(raw, connection.msgtype))
     return found
 
@@ -30,7 +52,9 @@ def stamp(message):
     return message.header.stamp.sec, message.header.stamp.nanosec
 
 
-def test_policies_are_switched_and_swapped_while_running_and_all_of_it_is_recorded(tmp_path, network):
+def test_policies_are_switched_and_swapped_while_running_and_all_of_it_is_recorded(
+    tmp_path, network, servotwin, monkeypatch
+):
     names = builtin("so101").names
     walk, stand, new = (network(mark, "command", 3, joints=",".join(names)) for mark in (0.125, 0.25, 0.5))
     wide = network(9, "command", 4, joints=",".join(names))
@@ -45,13 +69,14 @@ def test_policies_are_switched_and_swapped_while_running_and_all_of_it_is_record
     ) as running:
         running.wait_until(lambda: any(b"command.vx" in file.read_bytes() for file in bag.glob("*.mcap")))
         refusal = servotwin("policy", "swap", f"walk={wide}", *space, status=2)
-        swapped = servotwin("policy", "swap", f"walk={new.name}", *space, cwd=tmp_path)
+        monkeypatch.chdir(tmp_path)
+        swapped = servotwin("policy", "swap", f"walk={new.name}", *space)
         servotwin("policy", "select", "stand", *space)
-        listing = servotwin("policy", *space).stdout
+        listing = servotwin("policy", *space).out
         running.process.send_signal(signal.SIGINT)
         assert running.finish() == 0, running.output
-    assert "takes 4 inputs" in refusal.stderr
-    assert "gripper is 3, outside its limits" in swapped.stderr
+    assert "takes 4 inputs" in refusal.err
+    assert "gripper is 3, outside its limits" in swapped.err
     assert f"  walk   {sha256(new)[:12]}" in listing
     assert "* stand" in listing
 
