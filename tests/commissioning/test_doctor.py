@@ -214,3 +214,12 @@ def test_a_register_that_will_not_change_does_not_block_the_other_fixes():
         chain.unplug()
     assert [each.register for each in report.changes] == ["dead_band_cw"]
     assert ("knee", "fix") not in failures(report)
+
+
+def test_a_reading_that_mirrors_a_clear_home_is_a_warning():
+    robot = arm("sts3215")  # Only the gripper's home is far from 0.
+    gripper = robot.joints["gripper"].model_copy(update={"limits": (-1, 1)})
+    robot = robot.model_copy(update={"joints": {**robot.joints, "gripper": gripper}})
+    with Emulator(robot, faults=["inverted"]) as emulator:
+        hints = [each for each in doctor(robot, emulator).findings if each.check == "sign"]
+    assert [(each.level, each.joint) for each in hints] == [("warn", "gripper")]

@@ -1,3 +1,4 @@
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -7,6 +8,7 @@ from diagnosis import faulty_logs as logs
 from mujoco_sim_node.params import load_params
 from mujoco_sim_node.plant import Plant
 from replay_compare.diagnosis.checks import check_setup
+from replay_compare.recorded_settings import differences
 from servotwin_core.log import Log, Series
 from servotwin_core.sensor_spec import Imu
 
@@ -82,6 +84,62 @@ def test_recorded_registers_are_reported_and_taken_over(chirp):
     assert named(checked) == [("wrist_roll", "rate_limit"), ("wrist_roll", "gain")]
     assert checked.robot.joints["wrist_roll"].gains.d == 0
     assert checked.robot.joints["wrist_roll"].limiters.max_acceleration == 39
+
+
+def recorded(log, robot=ARM, **registers):
+    """As a bag from the servo bus, whose registers are the robot file's but for these."""
+    settings = {
+        name: {**dict(joint.gains), **dict(joint.limiters), "dead_band": 0, **registers}
+        for name, joint in robot.joints.items()
+    }
+    return replace(log, run_info={"servo_settings": settings, "robot": robot.model_dump(mode="json")})
+
+
+def changed(joint, **changes):
+    joints = {**ARM.joints, joint: ARM.joints[joint].model_copy(update=changes)}
+    return ARM.model_copy(update={"joints": joints})
+
+
+def test_a_register_that_every_servo_had_is_one_finding(chirp):
+    checked = check(recorded(chirp, max_acceleration=39, d=0))
+    assert named(checked) == [(None, "rate_limit"), (None, "gain")]
+    assert {each.limiters.max_acceleration for each in checked.robot.joints.values()} == {39}
+
+
+def test_a_limit_on_every_joint_is_one_finding_whose_advice_heeds_the_registers():
+    log = logs.simulate(ARM, logs.targets_of(ARM, duration=10), {"max_acceleration": 10})
+    (unread,), (read,) = check(log).findings, check(recorded(log)).findings
+    assert (read.joint, read.cause, read.size) == (None, "rate_limit", pytest.approx(10, rel=0.1))
+    assert "doctor" in unread.advice
+    assert "doctor" not in read.advice
+
+
+def test_a_soft_servo_whose_register_was_right_is_never_told_a_lower_gain():
+    robot = logs.hanging("pendulum_sts3215")
+    log = logs.simulate(robot, logs.targets_of(robot, amplitude=0.6), {"error_gain_ratio": 0.4})
+    (found,) = check(recorded(log, robot), robot).findings
+    advised = int(re.search(r"`gains.p` at about (\d+)", found.advice)[1])
+    assert advised == pytest.approx(robot.joints["pendulum"].gains.p / 0.4, rel=0.25)
+
+
+def test_a_stop_at_the_mirror_of_a_limit_is_an_inverted_joint(chirp):
+    def block(values):
+        values[:, 4] = np.minimum(values[:, 4], 0.03)
+
+    blocked = edited(chirp, block)
+    assert ("wrist_roll", "inverted") not in named(check(blocked))
+    lopsided = changed("wrist_roll", limits=(-0.03, 2))
+    assert named(check(blocked, lopsided)) == [("wrist_roll", "inverted")]
+
+    # Once the file is mended, the old log must not advise undoing that.
+    old = recorded(blocked, lopsided)
+    again = check(old, changed("wrist_roll", limits=(-0.03, 2), sign=-1))
+    assert "set its `sign` to -1" in again.findings[0].advice
+    assert "another id, sign or offset for wrist_roll" in again.warnings[0]
+
+
+def test_a_calibrated_robots_log_suits_the_built_in_file(chirp):
+    assert differences(recorded(chirp, changed("gripper", sign=-1, offset=0.3)), ARM) == []
 
 
 def test_supply_of_another_voltage_is_named(chirp):

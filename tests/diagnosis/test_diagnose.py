@@ -15,7 +15,9 @@ from replay_compare import formats
 from replay_compare.closed_loop import simulate
 from replay_compare.diagnosis import diagnose
 from replay_compare.diagnosis._diagnose import _fitted
+from replay_compare.diagnosis._replays import Replays
 from replay_compare.diagnosis._shapley import shapley
+from replay_compare.diagnosis._stiffness import with_best_gains
 from replay_compare.diagnosis._twin import Twin
 from servotwin.cli import _app
 from servotwin_core.errors import InputError
@@ -93,6 +95,14 @@ def test_delay_in_a_slow_real_log_is_not_fitted_as_damping_or_an_offset():
     assert not any(each.encoder_bias for each in found.values())
 
 
+def test_a_soft_joint_on_a_late_bus_has_the_same_dead_time_as_the_rest():
+    log = simulated({"delay": 0.06, "elbow_flex.error_gain_ratio": 0.5})
+    start = Twin(ARM, load_params(ARM))
+    mistaken = Twin(ARM, load_params(ARM, None, {"delay": 0.06, "elbow_flex.delay": 0.11}))
+    found = with_best_gains(Replays(log, start), start, mistaken, []).params["elbow_flex"]
+    assert (found.delay, found.error_gain_ratio) == pytest.approx((0.06, 0.5), rel=0.03)
+
+
 def test_a_few_readings_are_refused():
     with pytest.raises(InputError, match="needs 50 readings, and it has 8"):
         diagnose(simulated({}, seconds=0.15), ARM)
@@ -152,6 +162,8 @@ def test_log_in_degrees_leads_to_that_finding(tmp_path):
     formats.save(replace(log, **scaled), tmp_path / "log.csv")
     run = CliRunner().invoke(_app, ["diagnose", str(tmp_path / "log.csv"), "--robot", "so101", "--json", "-"])
     first = json.loads(run.stdout)["findings"][0]
+    assert "servotwin robot so101 --out my_robot.yaml" in run.stderr
+    assert "servotwin fit NEW_LOG --robot my_robot.yaml" in run.stderr
     assert first["mistake"]
     assert "degrees" in first["advice"]
 

@@ -43,3 +43,9 @@ def test_a_joints_name_stays_text_and_inside_the_folder(run, robot_of, table, tm
     assert {joint for joint, _ in table()} == {f"'{name}"}
     (file,) = (tmp_path / "out/bam/joints").iterdir()
     assert file == tmp_path / "out" / result.formats["bam"].files[0]
+
+
+def test_an_acceleration_limit_which_no_format_holds_has_a_range(run, robot_of, table):
+    run(robot_of(MODEL.format('"a"')), {"max_acceleration": 15})
+    row = table()["a", "max_acceleration"]
+    assert [float(row[key]) for key in ("nominal", "range_low", "range_high")] == [15, 12, 18]

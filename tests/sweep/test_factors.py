@@ -43,6 +43,13 @@ def test_a_delay_makes_what_it_names_that_much_later(experiment, factor, joints,
     assert jolts[1] - jolts[0] == imu
 
 
+def test_an_acceleration_limit_slows_a_step_as_a_parabola_does(experiment):
+    stepping = experiment((0.5, 0, 0), duration=2, overrides={"max_acceleration": 0.2})
+    slow, quick = (half_way(stepping.episode({"acceleration_rad_s2": a}).log.positions) for a in (1, 4))
+    # The target is half way after sqrt(0.5 / a) seconds. The arm's droop makes that a little later.
+    assert slow - quick == pytest.approx(math.sqrt(0.5) - math.sqrt(0.5 / 4), rel=0.3)
+
+
 @pytest.mark.parametrize(
     "condition", [{}, {"gain_scale": 2}, {"voltage_v": 5}, {"sag_v_per_nm": 10}, {"mass_scale": 1.5}]
 )
