@@ -3,6 +3,7 @@
 format_version: 1
 name: microduck
 rate_hz: 50
+# Above the XL330's rating: every servo has a voltage alarm, and needs its shutdown mask at 52. See docs/hardware.md.
 supply: {voltage: 7.4, sag: 0.1, floor: 6.0}
 bus: {port: /dev/ttyS2}
 safety: {ramp_s: 2.0}

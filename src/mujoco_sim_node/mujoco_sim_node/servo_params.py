@@ -5,7 +5,8 @@ from typing import Annotated
 
 from pydantic import BeforeValidator, Field, PlainSerializer
 
-from servotwin_core.robot import Family, Positive
+from servotwin_core.families import Family
+from servotwin_core.robot import Positive
 from servotwin_core.schema import Number, Section
 from servotwin_core.units import TICK_RAD
 

@@ -30,11 +30,7 @@ _FAMILIES = {
 
 def family_of(robot: Robot) -> Family:
     """Raises `InputError` if the robot's servos cannot share a bus at its baud rate."""
-    examples = {joint.servo: name for name, joint in reversed(robot.joints.items())}
-    if len(examples) > 1:
-        mix = " and ".join(f"{name} is an {servo}" for servo, name in sorted(examples.items()))
-        raise InputError(f"{robot.source}: joints: {mix}, but one bus carries one servo family")
-    (servo,) = examples
+    servo = robot.bus_family()
     family = _FAMILIES[servo]
     if robot.bus.baud_rate not in family.servo.BAUD_RATES:
         raise InputError(

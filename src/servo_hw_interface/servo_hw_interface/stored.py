@@ -2,15 +2,11 @@
 
 from collections.abc import Iterator
 
-from servo_hw_interface._difference import FIX as FIX
 from servo_hw_interface._difference import Difference, rounded_down
 from servo_hw_interface.angles import LAST_TICK, Angles
 from servo_hw_interface.family import RETURN_DELAY_S, ServoFamily
 from servo_hw_interface.registers import Values
 from servo_hw_interface.servos import Servos
-from servo_hw_interface.wiring import FAMILIES
-
-POSITION_MODE = {name: family.position_mode for name, family in FAMILIES.items()}
 
 
 def differences(servos: Servos, angles: Angles, index: int, values: Values) -> list[Difference]:

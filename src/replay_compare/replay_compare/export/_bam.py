@@ -19,7 +19,8 @@ from replay_compare.export._servos import (
     dropping,
     stall_torque,
 )
-from servotwin_core.robot import Family, Joint
+from servotwin_core.families import Family
+from servotwin_core.robot import Joint
 
 _M1 = ("kt", "R", "armature", "friction_base", "friction_viscous")
 _M2 = (*_M1, "friction_stribeck", "dtheta_stribeck", "alpha")

@@ -15,8 +15,9 @@ from pydantic import AliasChoices, BaseModel, Field
 from replay_compare.formats._sniffing import starts_with_match
 from replay_compare.read_options import ReadOptions
 from servotwin_core.errors import InputError
+from servotwin_core.families import Family
 from servotwin_core.log import Log, Pendulum, Series
-from servotwin_core.robot import Family, Robot
+from servotwin_core.robot import Robot
 from servotwin_core.schema import Number, read_json, validate
 
 OPTIONS: tuple[str, ...] = ()

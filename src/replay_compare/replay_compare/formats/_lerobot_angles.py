@@ -20,6 +20,7 @@ import numpy as np
 
 from replay_compare.read_options import ReadOptions
 from servotwin_core.errors import InputError
+from servotwin_core.families import TRAITS
 from servotwin_core.lerobot_calibration import MotorCalibration, is_gripper, load_calibration
 from servotwin_core.log import Log, Series
 from servotwin_core.robot import Robot
@@ -173,7 +174,9 @@ def _past_the_range(log: Log, name: str, motor: MotorCalibration) -> Iterator[st
 
 def _is_feetech(name: str, recorder: Recorder, robot: Robot | None) -> bool:
     own = robot.find(name) if robot else None
-    return robot.joints[own].servo == "sts3215" if robot and own else not recorder.is_any(_DYNAMIXEL_ROBOTS)
+    if robot and own:
+        return TRAITS[robot.joints[own].servo].protocol == "feetech"
+    return not recorder.is_any(_DYNAMIXEL_ROBOTS)
 
 
 def _line(

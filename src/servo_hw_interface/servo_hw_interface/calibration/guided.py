@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from servo_hw_interface._difference import FIX
 from servo_hw_interface.angles import LAST_TICK, TURN_TICKS
 from servo_hw_interface.bench import Person, agrees, connect, relax
 from servo_hw_interface.calibration.robot_file import RobotFile
@@ -11,7 +12,6 @@ from servo_hw_interface.calibration.zero import limits_within, offset_for, turne
 from servo_hw_interface.family import reach
 from servo_hw_interface.registers import Values
 from servo_hw_interface.servos import Servos
-from servo_hw_interface.stored import FIX, POSITION_MODE
 from servotwin_core.errors import ServotwinError
 from servotwin_core.robot import Joint
 
@@ -61,7 +61,7 @@ def _check(servos: Servos, name: str) -> Values:
         raise ServotwinError(f"{error}. `servotwin doctor` finds out why") from None
     if values["model"] not in family.models:
         raise ServotwinError(f"{servos.label(servo_id)}: is model {values['model']}, not an {family.name}")
-    if values["mode"] != POSITION_MODE[family.name]:
+    if values["mode"] != family.position_mode:
         raise ServotwinError(f"{servos.label(servo_id)}: its mode can shift its zero. Run {FIX} first")
     return values | {"torque_enable": 0}
 

@@ -8,6 +8,7 @@ from servo_hw_interface.bench import Person, connect, read_one
 from servo_hw_interface.calibration.robot_file import RobotFile
 from servo_hw_interface.calibration.zero import limits_within, offset_for
 from servotwin_core.errors import InputError, ServotwinError, unknown
+from servotwin_core.families import TRAITS
 from servotwin_core.lerobot_calibration import MotorCalibration, load_calibration
 from servotwin_core.robot import Joint, Robot
 
@@ -54,7 +55,7 @@ def _convert(joint: Joint, motor: str, calibration: MotorCalibration, where: str
     ends = calibration.range_min, calibration.range_max
     if ends[0] < 0 or ends[1] > LAST_TICK:
         raise InputError(f"{where}: its range {list(ends)} crosses the encoder's seam; calibrate it again")
-    sign = -1 if calibration.drive_mode and joint.servo == "sts3215" else 1
+    sign = -1 if calibration.drive_mode and TRAITS[joint.servo].protocol == "feetech" else 1
     if motor.casefold() == _GRIPPER:
         offset = offset_for(ends[sign < 0], joint.limits[0], sign)
     else:
