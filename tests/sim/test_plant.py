@@ -121,11 +121,17 @@ def test_a_joint_that_the_robot_file_leaves_out_is_held(tmp_path):
     assert plant.data.qpos == pytest.approx([1.0, 0.0], abs=0.01)
 
 
-def test_load_friction_sees_the_load_behind_a_free_base_and_other_constraints(tmp_path):
-    """The joint's id, its degree of freedom and its constraint row all differ here."""
+@pytest.mark.parametrize("height", [0, 1])
+@pytest.mark.parametrize("prop", ["", '<body pos="2 0 0.15"><freejoint/><geom size="0.1"/></body>'])
+def test_load_friction_sees_the_load_behind_a_free_base_and_other_constraints(tmp_path, height, prop):
+    """The joint's id, its degree of freedom and its constraint row all differ here.
+
+    The MJCF has the trunk in the floor or above it, and a loose prop is a constraint island of its own.
+    """
     others = f'<body><joint axis="0 0 1" frictionloss="1"/>{ROD}</body>'
-    trunk = f'<body><freejoint/><geom type="box" size="0.5 0.5 0.02"/>{others}{ARM % ""}</body>'
-    robot = pendulum_in(tmp_path, trunk, base="free")
+    box = '<geom type="box" size="0.5 0.5 0.02"/>'
+    trunk = f'<body pos="0 0 {height}"><freejoint/>{box}{others}{ARM % ""}</body>'
+    robot = pendulum_in(tmp_path, prop + trunk, base="free")
     plant = Plant(robot, load_params(robot, overrides={"load_friction_external": 2, "friction_base": 0.001}))
     plant.reset(np.array([1.0]))
     plant.set_torque(np.array([False]))

@@ -3,6 +3,7 @@
 import mujoco
 import numpy as np
 
+from mujoco_sim_node._mjcf import solid_shapes
 from servotwin_core.errors import InputError, unknown
 from servotwin_core.robot import Robot
 from servotwin_core.units import Floats
@@ -54,9 +55,7 @@ def _shapes(robot: Robot, foot: str, model: mujoco.MjModel) -> list[int]:
     within = np.arange(model.nbody) == names.index(name)
     for body in range(1, model.nbody):  # Parents come first.
         within[body] |= within[model.body_parentid[body]]
-    solid = (model.geom_contype | model.geom_conaffinity) != 0
-    solid[model.pair_geom1] = solid[model.pair_geom2] = True
-    shapes: list[int] = np.flatnonzero(solid & within[model.geom_bodyid]).tolist()
+    shapes: list[int] = np.flatnonzero(solid_shapes(model) & within[model.geom_bodyid]).tolist()
     if not shapes:
         raise InputError(
             f"{robot.model}: {name} has no shape that collides, so feet.{foot} could never touch"

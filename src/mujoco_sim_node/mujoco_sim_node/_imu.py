@@ -5,9 +5,8 @@ import math
 import mujoco
 import numpy as np
 
-from mujoco_sim_node._inertial import ACCELERATION, GYRO, ORIENTATION, WIDTH
+from mujoco_sim_node._inertial import ACCELERATION, ORIENTATION, WIDTH
 from servotwin_core import rotation
-from servotwin_core.backend import ImuSample
 from servotwin_core.errors import InputError, unknown
 from servotwin_core.robot import Robot
 from servotwin_core.sensor_spec import Imu
@@ -41,16 +40,16 @@ class ImuState:
         trunk = _position_site(robot, imu, model, data)
         self._sensors = data.sensordata[model.sensor(_NAME).adr[0] :]
         moving = model.body(model.body_weldid[trunk])
-        self._dof = int(moving.dofadr[0] + moving.dofnum[0] - 1) if moving.dofnum[0] else -1
-        self.world = {
-            "imu_dof": self._dof,
-            "imu_sensors": self._sensors.ctypes.data,
-            "cdof": data.cdof.ctypes.data,
-            "dof_parent": model.dof_parentid.ctypes.data,
+        dof = int(moving.dofadr[0] + moving.dofnum[0] - 1) if moving.dofnum[0] else -1
+        remembered = math.ceil(LONGEST_DELAY_S / model.opt.timestep) + 3 if dof >= 0 else 1
+        self._history = np.zeros((1 << remembered.bit_length(), WIDTH))
+        self.fields: dict[str, Floats | int] = {
+            "imu_dof": dof,
+            "imu_sensors": self._sensors,
+            "imu_history": self._history,
+            "imu_history_last": len(self._history) - 1,
         }
-        """Its fields of the loop's `WORLD`."""
-        remembered = math.ceil(LONGEST_DELAY_S / model.opt.timestep) + 3 if self._dof >= 0 else 1
-        self.history = np.zeros((1 << remembered.bit_length(), WIDTH))
+        """Its part of the loop's `WORLD`."""
 
     def rest(self) -> None:
         """Begin as if held still, whatever the first step will do. On a fixed trunk, this reading stays."""
@@ -58,11 +57,7 @@ class ImuState:
         row[ORIENTATION] = self._sensors[ORIENTATION]
         if not self._model.opt.disableflags & int(mujoco.mjtDisableBit.mjDSBL_GRAVITY):
             row[ACCELERATION] = -self._model.opt.gravity @ rotation.matrix(row[ORIENTATION])
-        self.history[:2] = row
-
-
-def as_sample(rows: Floats) -> ImuSample:
-    return ImuSample(rows[..., ORIENTATION], rows[..., GYRO], rows[..., ACCELERATION])
+        self._history[:2] = row
 
 
 def _position_site(robot: Robot, imu: Imu, model: mujoco.MjModel, data: mujoco.MjData) -> int:

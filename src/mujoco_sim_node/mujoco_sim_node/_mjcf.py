@@ -7,14 +7,17 @@ import mujoco
 import numpy as np
 
 from mujoco_sim_node._imu import add_imu
-from mujoco_sim_node._loop import LEAST_FRICTION
 from mujoco_sim_node.servo_params import Params, ServoParams
 from mujoco_sim_node.table import add_tables, set_stiffness
 from servotwin_core.errors import InputError, unknown
 from servotwin_core.robot import Robot
+from servotwin_core.units import Bools
 
 _HINGE, _BALL, _FREE = mujoco.mjtJoint.mjJNT_HINGE, mujoco.mjtJoint.mjJNT_BALL, mujoco.mjtJoint.mjJNT_FREE
 
+GROUNDS = mujoco.mjtGeom.mjGEOM_PLANE, mujoco.mjtGeom.mjGEOM_HFIELD
+LEAST_FRICTION = 1e-12
+"""N m. Above 0, so that MuJoCo always keeps a constraint row for each servo."""
 # With MuJoCo's default softness, a joint slides under a load that friction should hold.
 _STIFF_SOLREF = (0.01, 1.0)
 _STIFF_SOLIMP = (0.9999, 0.9999, 0.001, 0.5, 2.0)
@@ -79,6 +82,13 @@ def take_over(spec: mujoco.MjSpec, robot: Robot, params: Params) -> Mechanism:
         floating.id if floating else None,
         grip.id if grip else None,
     )
+
+
+def solid_shapes(model: mujoco.MjModel) -> Bools:
+    """For each geom, whether it can collide."""
+    solid: Bools = (model.geom_contype | model.geom_conaffinity) != 0
+    solid[model.pair_geom1] = solid[model.pair_geom2] = True
+    return solid
 
 
 def _broken(robot: Robot, error: ValueError) -> InputError:
@@ -160,9 +170,8 @@ def _set_base(spec: mujoco.MjSpec, robot: Robot, root: mujoco.MjsBody) -> mujoco
     if robot.simulation.base == "free":
         if free is None:
             raise InputError(f"{robot.model}: has no free joint, so its base can only be `fixed`")
-        grounds = (mujoco.mjtGeom.mjGEOM_PLANE, mujoco.mjtGeom.mjGEOM_HFIELD)
-        if not any(geom.type in grounds for geom in spec.geoms):
-            spec.worldbody.add_geom(type=grounds[0], size=(0, 0, 0.05), contype=1, conaffinity=1, condim=3)
+        if not any(geom.type in GROUNDS for geom in spec.geoms):
+            spec.worldbody.add_geom(type=GROUNDS[0], size=(0, 0, 0.05), contype=1, conaffinity=1, condim=3)
     elif free is not None:
         spec.delete(free)
         _keep_parent_filter(spec, root)

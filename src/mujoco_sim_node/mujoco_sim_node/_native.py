@@ -1,29 +1,76 @@
-"""MuJoCo's C interface for compiled code. Addresses travel as integers, so Numba's cache stays valid."""
+"""Memory and functions by address, for compiled code. Addresses are integers, so Numba's cache stays valid.
+
+Whoever hands over an address keeps what it points to alive and in place.
+"""
 
 import ctypes
+from collections.abc import Callable
+from functools import cache
 from itertools import count
 from typing import Any
 
 import mujoco
 import numpy as np
 from llvmlite import ir  # type: ignore[import-untyped]
-from numba import types
+from numba import from_dtype, njit, types
 from numba.extending import intrinsic
-from numpy.typing import NDArray
 
 # A symbol is also looked up in the libraries that an extension links to, wherever they are installed.
 MJ_STEP = ctypes.cast(ctypes.CDLL(mujoco._functions.__file__).mj_step, ctypes.c_void_p).value
 
+part: Callable[[Any], Any] = njit(  # type: ignore[call-overload]
+    error_model="numpy", forceinline=True, no_cpython_wrapper=True
+)
+"""Cached only as part of its caller: on its own, it would outlive a change to what it calls."""
 
-def pointer_address(data: mujoco.MjData, array: NDArray[Any]) -> int:
-    """Where `data` keeps its pointer to `array`, one of its own that is not empty.
+# With no contact, the constraint arrays start where the arena does, and with one island they are also the
+# island's. Here neither holds, so that only one pointer leads to each.
+_TWO_ISLANDS = """
+<mujoco><worldbody>
+  <geom type="plane" size="1 1 1"/>
+  <body><freejoint/><geom size="1"/></body>
+  <body pos="5 0 0"><freejoint/><geom size="1"/></body>
+</worldbody></mujoco>"""
 
-    The constraint arrays move at every step, so compiled code has to follow the pointer each time.
+
+@cache
+def pointer_offset(name: str) -> int:
+    """How many bytes into an `mjData` its pointer to a constraint array lies.
+
+    Those arrays move at every step, so compiled code has to follow the pointer each time.
     """
-    start: int = data._address
-    wanted = array.ctypes.data
-    slots = count(start, ctypes.sizeof(ctypes.c_void_p))
-    return next(slot for slot in slots if ctypes.c_void_p.from_address(slot).value == wanted)
+    model = mujoco.MjModel.from_xml_string(_TWO_ISLANDS)
+    data = mujoco.MjData(model)
+    mujoco.mj_forward(model, data)
+    start, wanted = data._address, getattr(data, name).ctypes.data
+    offsets = count(0, ctypes.sizeof(ctypes.c_void_p))
+    return next(each for each in offsets if ctypes.c_void_p.from_address(start + each).value == wanted)
+
+
+def record_reader(dtype: np.dtype[np.void]) -> Any:
+    """A compiled `record(address, index)` for a C array of `dtype`. Its fields can be written."""
+    kind = from_dtype(dtype)
+
+    def record(typing_context: Any, address: Any, index: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            offset = builder.mul(arguments[1], arguments[1].type(dtype.itemsize))
+            return builder.inttoptr(builder.add(arguments[0], offset), context.get_value_type(kind))
+
+        return kind(types.int64, types.int64), generate
+
+    return intrinsic(record)
+
+
+def _caster(element: Any) -> Any:
+    """A compiled `cast(address)`, which gives a C pointer to be indexed."""
+
+    def cast(typing_context: Any, address: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            return builder.inttoptr(arguments[0], context.get_value_type(signature.return_type))
+
+        return types.CPointer(element)(types.int64), generate  # type: ignore[no-untyped-call]
+
+    return intrinsic(cast)
 
 
 def _call(typing_context: Any, function: Any, model: Any, data: Any) -> Any:
@@ -38,21 +85,5 @@ def _call(typing_context: Any, function: Any, model: Any, data: Any) -> Any:
     return types.void(types.int64, types.int64, types.int64), generate
 
 
-def _reader(dtype: type[np.generic]) -> Any:
-    """A compiled `read(address, index)` for a C array of `dtype`."""
-    element = getattr(types, dtype.__name__)
-
-    def read(typing_context: Any, address: Any, index: Any) -> Any:
-        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            start = builder.inttoptr(arguments[0], context.get_value_type(element).as_pointer())
-            return builder.load(builder.gep(start, [arguments[1]]))
-
-        return element(types.int64, types.int64), generate
-
-    return intrinsic(read)
-
-
 call: Any = intrinsic(_call)
-read_pointer = _reader(np.int64)
-read_int = _reader(np.int32)
-read_float = _reader(np.float64)
+floats, ints, pointers = _caster(types.float64), _caster(types.int32), _caster(types.int64)

@@ -3,7 +3,7 @@
 import mujoco
 import numpy as np
 
-from mujoco_sim_node._mjcf import Mechanism
+from mujoco_sim_node._mjcf import GROUNDS, Mechanism, solid_shapes
 from servotwin_core.units import Floats
 
 _OVERLAP_M = 5e-4
@@ -23,8 +23,7 @@ class Placement:
         self._ranges = model.jnt_range[self._hinges]
         self._masks = model.geom_contype.copy(), model.geom_conaffinity.copy()
         self._parts = np.flatnonzero(model.body_rootid[model.geom_bodyid] == self._root)
-        grounds = [int(mujoco.mjtGeom.mjGEOM_PLANE), int(mujoco.mjtGeom.mjGEOM_HFIELD)]
-        self._floors = np.flatnonzero(np.isin(model.geom_type, grounds))
+        self._floors = np.flatnonzero(np.isin(model.geom_type, [int(kind) for kind in GROUNDS]))
         if self._root is not None and not free:
             self._hang()
 
@@ -74,8 +73,7 @@ class Placement:
     def _stand(self) -> None:
         """Set a free base at the height where its lowest part touches the floor."""
         model, data = self._model, self._data
-        solid = (model.geom_contype | model.geom_conaffinity) != 0
-        solid[model.pair_geom1] = solid[model.pair_geom2] = True
+        solid = solid_shapes(model)
         mujoco.mj_kinematics(model, data)
         gaps = [
             mujoco.mj_geomDistance(model, data, floor, part, _FAR_M, None)
