@@ -40,7 +40,7 @@ class Action:
 
     def apply(self, output: Singles, voltage: float) -> Floats:
         spec, previous = self._spec, self._targets
-        self._action[self._joints] = output.clip(*spec.clip) if spec.clip else output
+        self._action.put(self._joints, output.clip(*spec.clip) if spec.clip else output)
         targets: Floats = self._action * self._scale
         if scaling := spec.voltage_scaling:
             if 0 < voltage < math.inf:

@@ -93,29 +93,28 @@ class Signals:
         parts: list[Floats | Sequence[float]] = [reading.position, reading.velocity, twist]
         imu = reading.imu or _NO_IMU
         for name in self._vectors:
-            parts.append(
-                imu.gyro
-                if name == "gyro"
-                else _down(imu.orientation)
-                if name == "gravity"
-                else imu.acceleration
-            )
+            if name == "gravity":
+                parts.append(_down(imu.orientation))
+            else:
+                parts.append(imu.gyro if name == "gyro" else imu.acceleration)
         if self._no_contacts is not None:
             parts.append(self._no_contacts if reading.contacts is None else reading.contacts)
         for period in self._periods:
             angle = math.tau * t / period
             parts.append((math.cos(angle), math.sin(angle)))
         np.concatenate(parts, out=self._fresh)
-        np.isfinite(self._fresh, self._finite)
-        np.copyto(self._measured, self._fresh, where=self._finite)
+        # Much quicker than `all` at this size.
+        if incomplete := 0 in np.isfinite(self._fresh, self._finite).tobytes():
+            np.copyto(self._measured, self._fresh, where=self._finite)
+        else:
+            self._measured[...] = self._fresh
         if self._vectors:
             self._sensor.dot(self._to_trunk, self._trunk)
         if self._first:
             # As in mjlab, a history starts full of the first sample.
             self.rows[1:, : self._own] = self.rows[0, : self._own]
             self._first = False
-        # Much quicker than `all` at this size.
-        return self._count_gaps() if self._gaps or 0 in self._finite.tobytes() else None
+        return self._count_gaps() if self._gaps or incomplete else None
 
     def age(self) -> None:
         """Make every row a step older. The newest keeps its values."""

@@ -21,20 +21,19 @@ NOT_FINITE = f"refused: {_NOT_FINITE}"
 
 def in_robot_order(robot: Robot, names: Sequence[str], targets: Floats, others: Floats) -> Floats:
     """A target for every joint, from `others` for those not named. Raises `ValueError` with the cause."""
-    own = robot.names
-    if len(targets) != len(names or own):
-        raise ValueError(f"{len(targets)} targets for {len(names or own)} joints")
-    if not names or tuple(names) == own:
+    if len(targets) != len(names or others):
+        raise ValueError(f"{len(targets)} targets for {len(names or others)} joints")
+    if not names or tuple(names) == robot.names:
         asked = targets.copy()
     else:
-        asked, seen = others.copy(), set()
+        asked, seen, own = others.copy(), set(), robot.names
         for name, target in zip(names, targets, strict=True):
             joint = robot.find(name)
             if joint is None or joint in seen:
                 raise ValueError(f"joint {name!r} is {'given twice' if joint else 'not in the robot file'}")
             seen.add(joint)
             asked[own.index(joint)] = target
-    if not np.isfinite(asked).all():
+    if 0 in np.isfinite(asked).tobytes():  # Much quicker than `all` at this size.
         raise ValueError(_NOT_FINITE)
     return asked
 
