@@ -29,7 +29,7 @@ class Message(NamedTuple):
     """Whether the message before it is missing."""
 
 
-class Queue:
+class _Queue:
     """One topic's messages, with rising stamps. When it is full, the oldest is lost."""
 
     def __init__(self) -> None:
@@ -61,7 +61,7 @@ class Heard:
     """
 
     def __init__(self, joints: int) -> None:
-        self.states, self.targets, self.switches = Queue(), Queue(), Queue()
+        self.states, self.targets, self.switches = _Queue(), _Queue(), _Queue()
         self._streaming = False
         self._rest = Message(-math.inf, np.full(joints, np.nan))
         """Where the robot has been, and since when."""

@@ -16,8 +16,7 @@ class Ghost:
         self._plant = plant
         model, robot = plant.model, plant.robot
         self._data = mujoco.MjData(model)
-        addresses = {robot.find(model.joint(k).name): model.jnt_qposadr[k] for k in range(model.njnt)}
-        self._addresses = np.array([addresses[name] for name in robot.names])
+        self._addresses = model.jnt_qposadr[[model.joint(name).id for name in robot.names]]
         self._bias = np.array([plant.params[name].encoder_bias for name in robot.names])
 
     def draw(self, measured: Floats, option: mujoco.MjvOption, scene: mujoco.MjvScene) -> None:

@@ -12,7 +12,7 @@ from servotwin_core.errors import InputError, unknown
 from servotwin_core.robot import Robot
 from servotwin_core.schema import Section, read_json, validate
 
-__all__ = ["Params", "ServoParams", "load_params", "parse_overrides", "save_params"]
+__all__ = ["Params", "ServoParams", "as_json", "load_params", "parse_overrides", "save_params"]
 
 
 class _File(Section):
@@ -54,10 +54,14 @@ def parse_overrides(settings: Iterable[str]) -> dict[str, float]:
     return overrides
 
 
+def as_json(params: Params) -> dict[str, dict[str, Any]]:
+    """Every parameter of every joint, with null for a limit that is open."""
+    return {name: servo.model_dump(mode="json") for name, servo in params.items()}
+
+
 def save_params(params: Params, path: Path, provenance: Mapping[str, Any] | None = None) -> None:
     """Write every parameter of every joint. `provenance` says where they came from, in JSON values."""
-    joints = {name: servo.model_dump(mode="json") for name, servo in params.items()}
-    content = _File(format_version=1, joints=joints, provenance=dict(provenance or {}))
+    content = _File(format_version=1, joints=as_json(params), provenance=dict(provenance or {}))
     try:
         path.write_text(content.model_dump_json(indent=2) + "\n", encoding="utf-8")
     except OSError as error:

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from mujoco_sim_node.params import Params, load_params, parse_overrides
+from mujoco_sim_node.params import Params, as_json, load_params, parse_overrides
 from servotwin_core.robot import Robot
 from servotwin_core.settings import BackendSettings, Commas
 
@@ -24,4 +24,4 @@ class SimSettings(BackendSettings):
 
 def describe_params(params: Params) -> dict[str, Any]:
     """The simulator's part of `run_info`."""
-    return {"servo_params": {name: each.model_dump(mode="json") for name, each in params.items()}}
+    return {"servo_params": as_json(params)}

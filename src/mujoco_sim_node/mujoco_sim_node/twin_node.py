@@ -24,7 +24,7 @@ from servotwin_core.run_info import describe_run
 _STATES, _APPLIED = topics.TWIN + topics.STATES, topics.TWIN + topics.APPLIED
 
 
-class TwinNode:
+class _TwinNode:
     def __init__(self, host: Host, robot: Robot, twin: Twin, redraw: Callable[[], None]) -> None:
         self._node, self._robot, self._twin, self._redraw = host.node, robot, twin, redraw
         self.received = 0
@@ -81,7 +81,7 @@ def _run(host: Host) -> None:
     run_info = host.publisher(String, topics.TWIN + topics.RUN_INFO, qos.LATCHED)
     twin = Twin(plant)
     with viewing(plant, settings.viewer, host.stop, lambda: twin.measured) as redraw:
-        node = TwinNode(host, robot, twin, redraw)
+        node = _TwinNode(host, robot, twin, redraw)
         # The hardware starts once we listen, so our own readers have to be there first.
         host.wait_for({_STATES: settings.wait_for, _APPLIED: settings.wait_for})
         node.listen()
