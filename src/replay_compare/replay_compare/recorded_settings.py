@@ -61,6 +61,13 @@ def recorded_wiring(log: Log, robot: Robot) -> dict[str, dict[str, Any]]:
     }
 
 
+def recorded_base(log: Log) -> object:
+    """`simulation.base` in the run's robot file, or None."""
+    robot = log.run_info.get("robot")
+    simulation = robot.get("simulation") if isinstance(robot, dict) else None
+    return simulation.get("base") if isinstance(simulation, dict) else None
+
+
 def is_calibrated(robot: Robot) -> bool:
     return any(joint.sign != 1 or joint.offset for joint in robot.joints.values())
 

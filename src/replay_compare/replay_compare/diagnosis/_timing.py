@@ -8,6 +8,7 @@ from replay_compare.diagnosis._replays import Replays
 from replay_compare.diagnosis._twin import Twin
 from replay_compare.metrics.delay import Unsupported, find_delay
 from replay_compare.metrics.resampling import Track
+from replay_compare.recorded_settings import recorded_base
 from servotwin_core.log import Log, Series
 
 _GYRO = slice(4, 7)
@@ -37,9 +38,7 @@ def lag(log: Log, column: int) -> float | None:
 def base_moved(replays: Replays, twin: Twin) -> str | None:
     """The evidence that the robot did not hang from a still base, if the log has any."""
     log = replays.log
-    robot = log.run_info.get("robot")
-    simulation = robot.get("simulation") if isinstance(robot, dict) else None
-    if log.origin == "sim" and isinstance(simulation, dict) and simulation.get("base") == "free":
+    if log.origin == "sim" and recorded_base(log) == "free":
         return "it was simulated on the floor"
     if log.imu and twin.robot.imu and not log.pendulum:
         seen = _turning(Series(log.imu.time, log.imu.values[:, _GYRO]))

@@ -38,7 +38,7 @@ def after_doctor(
     free = described.simulation.base == "free"
     hold = "hang the robot up" if free else "clear the space round the robot"
     _suggest(
-        f"Next, {hold} and record a chirp for `servotwin diagnose`. It moves every joint:",
+        f"Next, {hold} and record a chirp, which moves every joint:",
         "run",
         robot=robot,
         model=model,
@@ -48,6 +48,7 @@ def after_doctor(
         motion="chirp",
         bag="chirp",
     )
+    _suggest("Then find what differs from the simulator:", "diagnose", "chirp", robot=robot, model=model)
 
 
 def after_diagnose(result: "Diagnosis", log: Path, robot: str | None, model: Path | None) -> None:
