@@ -41,22 +41,37 @@ def _group(argument: str) -> Callable[[Callable[..., object]], Callable[[_Comman
 @_group("reading")
 def with_reading(
     *,
-    state_topic: Annotated[str | None, Option(metavar="TOPIC", help="A bag's measurements.")] = None,
-    target_topic: Annotated[str | None, Option(metavar="TOPIC", help="A bag's targets.")] = None,
-    joint_order: Annotated[
-        str | None, Option(metavar="A,B,...", help="The joints of values that have no names.")
+    state_topic: Annotated[
+        str | None, Option(metavar="TOPIC", help="The topic of the positions, if a bag has several.")
     ] = None,
-    episode: Annotated[int | None, Option(metavar="N", help="Of a LeRobot data set.")] = None,
+    target_topic: Annotated[
+        str | None, Option(metavar="TOPIC", help="The topic of the targets, if a bag has several.")
+    ] = None,
+    joint_order: Annotated[
+        str | None,
+        Option(metavar="A,B,...", help="Names for joints that the log only numbers, lowest first."),
+    ] = None,
+    episode: Annotated[
+        int | None, Option(metavar="N", help="Which episode of a LeRobot data set to read.")
+    ] = None,
     calibration: Annotated[
-        Path | None, Option(metavar="FILE", help="LeRobot's calibration, for normalised values.")
+        Path | None, Option(metavar="FILE", help="LeRobot's calibration file, for a data set of -100 to 100.")
     ] = None,
     column: Annotated[
         list[str] | None,
-        Option(metavar="NAME=HEADING", help="The CSV column of time, joint, JOINT.target or JOINT.position."),
+        Option(
+            metavar="NAME=HEADING",
+            help="Which CSV column is time, joint, JOINT.target or JOINT.position. Repeatable.",
+        ),
     ] = None,
-    time_unit: Annotated[TimeUnit | None, Option(help="Where the log does not say.")] = None,
-    angle_unit: Annotated[AngleUnit | None, Option(help="Where the log does not say.")] = None,
-    rate_hz: Annotated[float | None, Option(metavar="HZ", help="Of rows that have no time.")] = None,
+    time_unit: Annotated[TimeUnit | None, Option(help="The unit of time, if the log does not say.")] = None,
+    angle_unit: Annotated[
+        AngleUnit | None,
+        Option(help="The unit of angles, if the log does not say. Ticks: 4096 a turn, zero at 2048."),
+    ] = None,
+    rate_hz: Annotated[
+        float | None, Option(metavar="HZ", help="The sample rate of a log that has no times.")
+    ] = None,
 ) -> ReadOptions:
     return ReadOptions(
         state_topic=state_topic,
@@ -74,9 +89,15 @@ def with_reading(
 @_group("thresholds")
 def with_thresholds(
     *,
-    max_delay_ms: Annotated[float | None, Option(metavar="MS", help="Exit 1 if a joint is past it.")] = None,
-    max_mae_rad: Annotated[float | None, Option(metavar="RAD", help="Likewise.")] = None,
-    max_phase_deg: Annotated[float | None, Option(metavar="DEG", help="Likewise.")] = None,
+    max_delay_ms: Annotated[
+        float | None, Option(metavar="MS", help="Exit 1 if a joint is earlier or later than this.")
+    ] = None,
+    max_mae_rad: Annotated[
+        float | None, Option(metavar="RAD", help="Exit 1 if a joint's mean error is over this.")
+    ] = None,
+    max_phase_deg: Annotated[
+        float | None, Option(metavar="DEG", help="Exit 1 if a joint's phase is past this, either way.")
+    ] = None,
 ) -> Thresholds:
     return Thresholds(max_delay_ms=max_delay_ms, max_mae_rad=max_mae_rad, max_phase_deg=max_phase_deg)
 

@@ -14,14 +14,14 @@ from servotwin.cli._groups import with_reading, with_thresholds
 @with_reading
 @with_thresholds
 def compare(
-    sim: Annotated[Path, Argument(help="The simulated log, or the one bag of a `both` run.")],
-    real: Annotated[Path | None, Argument(help="The real log.")] = None,
+    sim: Annotated[Path, Argument(metavar="SIM", help="The simulated log, or the one bag of a `both` run.")],
+    real: Annotated[Path | None, Argument(metavar="REAL", help="The real log.")] = None,
     robot: flags.OptionalRobot = None,
     json_file: flags.Json = None,
     html_file: flags.Html = None,
     *,
     flags_for: Annotated[
-        Literal["both", "sim", "real"], Option(help="The log that the flags for reading describe.")
+        Literal["both", "sim", "real"], Option(help="Which log --angle-unit, --column and the like apply to.")
     ] = "both",
     thresholds: Thresholds,
     reading: ReadOptions,

@@ -12,7 +12,7 @@ from servotwin_core.errors import InputError
 
 @with_reading
 def convert(
-    log: Annotated[Path, Argument(help="A log of any format.")],
+    log: Annotated[Path, Argument(metavar="LOG", help="A bag, a CSV file or another tool's log.")],
     destination: Annotated[
         Path | None, Argument(metavar="OUT", help="Plain CSV if it ends in .csv, and otherwise a bag.")
     ] = None,
@@ -36,7 +36,7 @@ def convert(
     names = None if robot is None else servotwin.open_robot(robot)
     loaded = formats.load(log.expanduser(), names, reading, need_targets=False)
     formats.save(loaded, path)
-    print_warnings([*loaded.warnings, *formats.not_kept(loaded, path)], Console(stderr=True))
+    print_warnings([*loaded.warnings, *formats.not_kept(loaded, path)], Console(stderr=True), soft_wrap=True)
     counts = (
         f"{len(loaded.joints)} joint(s), {len(loaded.targets)} targets, {len(loaded.positions)} positions"
     )

@@ -10,7 +10,9 @@ def demo(
     out: Annotated[
         Path | None, Option(metavar="DIR", help="Where to record. Default: a new folder in runs/.")
     ] = None,
-    duration: Annotated[float, Option(metavar="S", min=1, max=600, help="Of each of the two runs.")] = 8.0,
+    duration: Annotated[
+        float, Option(metavar="S", min=1, max=600, help="How long each of the two runs lasts.")
+    ] = 8.0,
     offline: Annotated[bool, Option("--offline", help="Leave out ROS and the emulated bus.")] = False,
     json_file: flags.Json = None,
     html_file: flags.Html = None,

@@ -7,11 +7,15 @@ from typer import Option
 
 from servotwin.builtin import params_file
 
-_ROBOT = Option("--robot", metavar="NAME|FILE", help="A built-in robot's name, or a robot file.")
+_ROBOT = Option(
+    "--robot", metavar="NAME|FILE", help="A built-in robot, such as so101, or a robot's YAML file."
+)
 
 RobotName = Annotated[str, _ROBOT]
 OptionalRobot = Annotated[str | None, _ROBOT]
-Model = Annotated[Path | None, Option("--model", help="An MJCF file, in place of the robot file's.")]
+Model = Annotated[
+    Path | None, Option("--model", metavar="FILE", help="An MJCF file, in place of the robot file's.")
+]
 Base = Annotated[
     Literal["fixed", "free"] | None, Option("--base", help="Hold the robot's base, or let it go.")
 ]
@@ -30,8 +34,8 @@ Set = Annotated[
         "--set", metavar="[JOINT.]NAME=VALUE", help="One servo parameter, such as delay=0.02. Repeatable."
     ),
 ]
-Seed = Annotated[int, Option("--seed", min=0, max=2**32 - 1, help="Seeds everything random.")]
-Namespace = Annotated[str | None, Option("--namespace", help="The ROS namespace of the run.")]
+Seed = Annotated[int, Option("--seed", metavar="N", min=0, max=2**32 - 1, help="Seeds everything random.")]
+Namespace = Annotated[str | None, Option("--namespace", metavar="NAME", help="The ROS namespace of the run.")]
 Json = Annotated[
     Path | None, Option("--json", metavar="FILE", help="Write the result as JSON; - is standard output.")
 ]

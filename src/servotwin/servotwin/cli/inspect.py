@@ -12,14 +12,17 @@ from servotwin.cli._groups import with_reading
 
 @with_reading
 def inspect(
-    log: Annotated[Path, Argument(help="A log of any format.")],
+    log: Annotated[Path, Argument(metavar="LOG", help="A bag, a CSV file or another tool's log.")],
     robot: flags.OptionalRobot = None,
     json_file: flags.Json = None,
     html_file: flags.Html = None,
     *,
     reading: ReadOptions,
 ) -> None:
-    """Show what was understood of a log, what was dropped, and how each joint follows its target."""
+    """Show what was understood of a log, what was dropped, and how each joint follows its target.
+
+    It needs no robot. With --robot, joints get that robot's names.
+    """
     from replay_compare import formats, inspection
     from replay_compare.inspection_table import print_inspection
     from replay_compare.output import Output

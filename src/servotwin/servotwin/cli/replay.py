@@ -15,7 +15,7 @@ from servotwin_core.errors import InputError
 @with_reading
 @with_thresholds
 def replay(
-    logs: Annotated[list[Path], Argument(metavar="LOG...", help="Logs of any format that `inspect` reads.")],
+    logs: Annotated[list[Path], Argument(metavar="LOG", help="Logs of any format that `inspect` reads.")],
     robot: flags.OptionalRobot = None,
     out: Annotated[
         Path | None, Option(metavar="BAG_OR_CSV", help="Save the simulated motion of one log.")
@@ -36,7 +36,7 @@ def replay(
 ) -> None:
     """Run logs' targets through the simulator, and compare it with what the robot did.
 
-    BAM logs bring their own pendulum, and need no --robot.
+    It needs a --robot that has an MJCF, except for BAM logs, which bring their own pendulum.
     """
     from mujoco_sim_node.params import parse_overrides
     from replay_compare import formats

@@ -29,17 +29,26 @@ def run(
         Option(metavar="NAME|LOG", help="chirp, sine, steps, multisine, or a log whose targets to play."),
     ] = None,
     external: Annotated[
-        bool, Option("--external", help="Neither: your own node publishes joint_commands.")
+        bool, Option("--external", help="Run no policy: a node of yours publishes joint_commands.")
     ] = False,
-    amplitude: Annotated[float | None, Option(metavar="RAD", help="Of a test motion.")] = None,
-    frequency: Annotated[float | None, Option(metavar="HZ", help="Of a test motion.")] = None,
+    amplitude: Annotated[
+        float | None,
+        Option(metavar="RAD", help="How far a test motion goes either way. Default: 0.2, or less if fast."),
+    ] = None,
+    frequency: Annotated[
+        float | None, Option(metavar="HZ", help="A test motion's highest frequency, or its steps a second.")
+    ] = None,
     command: Annotated[
-        str | None, Option(metavar="VX,VY,WZ", help="The velocity asked of the policy.")
+        str | None, Option(metavar="VX,VY,WZ", help="The velocity asked of the policy, in m/s and rad/s.")
     ] = None,
     script: Annotated[
-        Path | None, Option(metavar="FILE", help="In place of that, a CSV or YAML file of timed velocities.")
+        Path | None,
+        Option(metavar="FILE", help="In place of --command, a CSV or YAML file of timed velocities."),
     ] = None,
-    port: Annotated[str | None, Option(help="The serial port, or `emulated` to start the emulator.")] = None,
+    port: Annotated[
+        str | None,
+        Option("--port", metavar="PORT", help="The serial port, in place of bus.port, or `emulated`."),
+    ] = None,
     duration: Annotated[
         float | None, Option(metavar="S", help="How long to run after the starting ramp.")
     ] = None,
@@ -58,7 +67,10 @@ def run(
     ] = None,
     fault: Annotated[
         list[str] | None,
-        Option(metavar="[JOINT.]KIND[=VALUE][@START[-END]]", help="A fault for the emulator. Repeatable."),
+        Option(
+            metavar="[JOINT.]KIND[=VALUE][@START[-END]]",
+            help="A fault to emulate, such as corrupt=0.01. Repeatable.",
+        ),
     ] = None,
     fast: Annotated[
         bool, Option("--fast", help="Simulate in lockstep: as fast as possible, and repeatably.")
@@ -89,7 +101,10 @@ def run(
     given = {name: value for name, value in locals().items() if value is not None and name not in _OWN}
     drivers = sum(map(bool, (policy, motion, external, replay, controller)))
     if drivers > 1 or (drivers == 0 and role != "laptop"):
-        raise InputError("give exactly one of --policy, --motion, --external, --replay and --controller")
+        first = "" if drivers else "; for a first try, --motion sine --duration 5"
+        raise InputError(
+            f"give exactly one of --policy, --motion, --external, --replay and --controller{first}"
+        )
 
     from servotwin.stack import supervisor
     from servotwin.stack.options import RunOptions
