@@ -187,7 +187,7 @@ def test_a_weak_joint_far_behind_its_target_is_unwrapped():
 
 def test_a_wrap_in_the_readings_does_not_excuse_targets_in_degrees():
     with pytest.raises(InputError, match="targets of a reach"):
-        clean(log(np.degrees(2 + wave()), wrap(2 + wave())))
+        formats.require_radians(clean(log(np.degrees(2 + wave()), wrap(2 + wave()))))
 
 
 def test_flicker_at_the_seam_is_a_wrap_and_a_false_reading_there_is_not():

@@ -278,3 +278,8 @@ def test_too_many_cells_are_refused(load, monkeypatch):
     monkeypatch.setattr(_spreadsheet, "_MAX_NUMBERS", 8)
     with pytest.raises(InputError, match="limit of 8 cells"):
         load(CLEAN)
+
+
+def test_a_log_in_ticks_and_milliseconds_is_told_both_flags_at_once(load):
+    with pytest.raises(InputError, match=r"--angle-unit deg or ticks.*\n.*--time-unit"):
+        load(HEADER + "0,2048,2048\n20,2050,2049\n40,2052,2051\n")

@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from replay_compare.formats._angles import as_continuous, continuous, past_a_turn, repaired, require_radians
+from replay_compare.formats._angles import as_continuous, continuous, past_a_turn, repaired
 from replay_compare.formats._timestamps import finite, in_order
 from replay_compare.metrics.stretches import gaps, sampled, seconds
 from servotwin_core.errors import InputError
@@ -19,15 +19,11 @@ _GAP_S = 1.0
 """A shorter gap gets no warning."""
 
 
-def clean(
-    log: Log, any_angles: bool = False, *, need_targets: bool = True, radians: Radians = "assumed"
-) -> Log:
-    """Make what a reader found keep the promises of `Log`, or raise `InputError`."""
+def clean(log: Log, *, need_targets: bool = True, radians: Radians = "assumed") -> Log:
+    """Make what a reader found keep the promises of `Log`, units apart, or raise `InputError`."""
     if len(log.joints) > MAX_JOINTS:
         raise InputError(f"{log.source}: more than the limit of {MAX_JOINTS} joints")
     log = _believed(repaired(_ordered(log, need_targets)), radians)
-    if not any_angles:
-        require_radians(log)
     warnings = [*log.warnings, *_gaps(log.positions)]
     return replace(
         log,

@@ -18,21 +18,21 @@ _PLACEHOLDER = re.compile(r"\{(\w+)(?::(0?[1-9]?d))?\}")
 _LISTED = 12
 
 
-class Feature(BaseModel):
+class _Feature(BaseModel):
     names: Any = None
 
 
-class Info(BaseModel):
+class _Info(BaseModel):
     codebase_version: Literal["v2.0", "v2.1", "v3.0"]
     robot_type: str | None = None
     fps: Annotated[Number, Field(gt=0, le=10**6)]
     total_episodes: Annotated[Whole, Field(ge=0, le=10**9)]
     chunks_size: Annotated[Whole, Field(gt=0)] = 1000
     data_path: Annotated[str, Field(max_length=1000)]
-    features: dict[str, Feature]
+    features: dict[str, _Feature]
 
 
-def open_data_set(path: Path) -> tuple[Path, Info]:
+def open_data_set(path: Path) -> tuple[Path, _Info]:
     """The folder that `path` is or lies in, and its description."""
     # Not `resolve`: in the Hub's cache, every file is a link to a blob elsewhere.
     places = [path] if path.is_dir() else [*path.parents, *path.absolute().parents]
@@ -44,10 +44,10 @@ def open_data_set(path: Path) -> tuple[Path, Info]:
             f"{path}: its data set's {_INFO}, which names the joints, is missing; download it too"
         )
     refuse_pointer(root / _INFO)
-    return root, validate(Info, read_json(root / _INFO), root / _INFO)
+    return root, validate(_Info, read_json(root / _INFO), root / _INFO)
 
 
-def locate(path: Path, root: Path, info: Info, wanted: int | None) -> tuple[int, Path]:
+def locate(path: Path, root: Path, info: _Info, wanted: int | None) -> tuple[int, Path]:
     """The episode to read and its file. A data file given as `path` offers only its own episodes."""
     if path.suffix.lower() == ".parquet" and not path.absolute().is_relative_to(root.absolute() / "meta"):
         return _choose(path, sorted({row[0] for row in _indices(path, [EPISODE])}), wanted), path

@@ -22,7 +22,7 @@ _LEGACY_MAGIC = (0x1950A86A20F9469CFC6C).to_bytes(10, "little")
 _DTYPES = {"Double": "f8", "Float": "f4", "Half": "f2", "BFloat16": "u2", "Long": "i8", "Int": "i4"}
 
 
-class Archive:
+class _Archive:
     """`content` is what was saved, with each tensor still a `Call`."""
 
     def __init__(self, path: Path, file: ZipFile) -> None:
@@ -76,7 +76,7 @@ class Archive:
 
 
 @contextmanager
-def opened(path: Path) -> Iterator[Archive]:
+def opened(path: Path) -> Iterator[_Archive]:
     """Damage that is found within the block becomes an `InputError` too."""
     if path.stat().st_size > _MAX_BYTES:
         raise InputError(f"{path}: larger than the limit of {_MAX_BYTES / 1e6:g} MB for this kind of file")
@@ -88,7 +88,7 @@ def opened(path: Path) -> Iterator[Archive]:
             )
         try:
             with ZipFile(stream) as file:
-                yield Archive(path, file)
+                yield _Archive(path, file)
         except (BadZipFile, zlib.error, EOFError, OSError, OverflowError, RuntimeError, ValueError) as error:
             raise InputError(f"{path}: damaged, or not written by `torch.save`: {error!s:.200}") from error
 

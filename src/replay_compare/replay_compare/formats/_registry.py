@@ -15,7 +15,7 @@ from replay_compare.formats import (
     _robotctl,
     _sage,
 )
-from replay_compare.formats._angles import as_continuous, continuous, rewrapped
+from replay_compare.formats._angles import as_continuous, continuous, require_radians, rewrapped
 from replay_compare.formats._cleaning import Radians, clean
 from replay_compare.formats._destination import naming_os_errors, staged
 from replay_compare.formats._timestamps import in_seconds
@@ -133,7 +133,8 @@ def _recognise(path: Path) -> str:
         if candidate.recognises(path):
             return name
     inside = sorted(each.name for each in path.iterdir() if each.suffix != ".md") if path.is_dir() else []
-    hint = f". If it is a folder of logs, name them, as in {path / inside[0]}" if inside else ""
+    several = f"; `replay` and `fit` take them all, as {path / '*'}"
+    hint = f". If it is a folder of logs, name one, as in {path / inside[0]}{several}" if inside else ""
     raise InputError(f"{path}: not a log; expected one of: {', '.join(_FORMATS)}{hint}")
 
 
@@ -153,14 +154,21 @@ def _finish(
     radians: Radians = "usual" if _FORMATS[name] is _bag else "assumed"
     if "angle_unit" in heeded:
         radians = "stated"
+    faults = []  # Of both units at once, since a log in ticks is often in milliseconds too.
     try:
-        log = clean(named, any_angles, need_targets=need_targets, radians=radians)
+        log = clean(named, need_targets=need_targets, radians=radians)
+        try:
+            if not any_angles:
+                require_radians(log)
+        except InputError as error:
+            faults.append(str(error))
         if _FORMATS[name] is not _bag:  # Whose stamps cannot be in another unit.
             log = in_seconds(log, stated=bool({"time_unit", "rate_hz"} & heeded))
-    except InputError as error:  # Which may ask for the very flag that was ignored.
-        raise InputError(
-            "; ".join([str(error), *(each for each in ignored if each not in str(error))])
-        ) from error
+    except InputError as error:
+        faults.append(str(error))
+    if faults:
+        message = "\n".join(faults)  # Which may ask for the very flag that was ignored.
+        raise InputError("; ".join([message, *(each for each in ignored if each not in message)]))
     return log
 
 
