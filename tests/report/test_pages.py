@@ -17,6 +17,7 @@ import pytest
 import running
 import servotwin
 from replay_compare.comparison import mean
+from replay_compare.inspection import inspect
 from replay_compare.output import Output
 from servotwin.builtin import params_file
 from servotwin_core.errors import InputError
@@ -190,13 +191,30 @@ def test_a_comparison_without_its_logs_is_a_small_page_of_tables(pair, tmp_path)
     assert "<script" not in (tmp_path / "r.html").read_text()
 
 
+def test_a_logs_page_opens_with_each_joints_lag_behind_its_target(pair, tmp_path):
+    log = pair()[1]
+    Output(html_file=tmp_path / "r.html").emit("inspect", inspect(log).to_json(), lambda console: None, log)
+    found = re.search(
+        r"is 30 ms.*? hip(?: \S+){6} (\S+) .*? knee(?: \S+){6} (\S+)", words(tmp_path / "r.html")
+    )
+    assert list(map(float, found.groups())) == pytest.approx([20, 40], abs=1)
+
+
+@pytest.mark.parametrize(("interval", "rough"), [(2.0, False), (39.0, True)])
+def test_a_delay_with_a_wide_interval_is_called_rough(pair, tmp_path, interval, rough):
+    gap = servotwin.compare(*pair())
+    joints = {name: replace(each, delay_ci_ms=interval) for name, each in gap.joints.items()}
+    servotwin.save_report(replace(gap, joints=joints, sim=None, real=None), tmp_path / "r.html")
+    assert (f"known to about \N{PLUS-MINUS SIGN}{interval:.0f} ms" in words(tmp_path / "r.html")) == rough
+
+
 def test_a_log_with_a_dead_joint_and_no_targets_has_its_page(pair, tmp_path):
     log = pair()[1]
     log.positions.values[:, 0] = np.nan
     log = replace(log, targets=Series(np.empty(0), np.empty((0, 2))))
-    result = {"joints": {"hip": {"rate_hz": None}, "knee": {"rate_hz": 50.0}}, "warnings": ["no targets"]}
+    result = inspect(replace(log, warnings=("no targets",))).to_json()
     Output(html_file=tmp_path / "r.html").emit("inspect", result, lambda console: None, log)
-    assert re.search("600 readings and 0 targets.* hip - knee 50 .*no targets", words(tmp_path / "r.html"))
+    assert re.search("600 readings and 0 targets.* hip - - - .*no targets", words(tmp_path / "r.html"))
     assert [len(each[0]["position"][0]) for each in charts(tmp_path / "r.html")] == [0, 600]
 
 

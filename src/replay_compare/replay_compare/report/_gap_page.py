@@ -10,6 +10,8 @@ from replay_compare.report._joints import gap_sections, joint_link, logs_of, plo
 from replay_compare.report._page import Cell, Page, Section, Table, mrad, number, some
 from servotwin_core.units import TICK_RAD
 
+_ROUGH_MS = 10
+"""Half a control period at 50 Hz."""
 _ALIGNMENTS = {
     "same_clock": "their own timestamps, which share a clock",
     "targets": "their targets",
@@ -97,6 +99,11 @@ def _details(joints: Mapping[str, JointFigures]) -> list[str]:
     if delays[1:]:
         spread = f"from {min(delays):z.0f} to {max(delays):z.0f} ms"
         details.append(f"Delays range {spread}; the figure above is the median of {len(delays)} joints.")
+    intervals = [each.delay_ci_ms for each in joints.values() if each.delay_ci_ms is not None]
+    if intervals and (interval := median(intervals)) > _ROUGH_MS:
+        details.append(
+            f"The delay is rough: a joint's is known to about \N{PLUS-MINUS SIGN}{interval:.0f} ms."
+        )
     return details
 
 

@@ -23,7 +23,7 @@ _KEY = (
 
 def joint_link(joint: str, order: Sequence[str], bad: bool = False) -> Cell:
     """The name, linked to its plots if it is among the joints in `order`, which have them."""
-    return Cell(joint, "bad" if bad else "", f"joint-{order.index(joint)}" if joint in order else None)
+    return Cell(joint, "bad" if bad else "", _anchor(joint, order) if joint in order else None)
 
 
 def plotted(comparison: Comparison | None, joints: Sequence[str]) -> list[str]:
@@ -47,7 +47,7 @@ def gap_sections(
     shown = min(len(pairs), max(_MOST_PLOTS // len(order), 1))
     points = points_each(shown * len(order)) * (2 if before else 3) // 3
     sections: list[Block] = [_HINT, _KEY]
-    for index, joint in enumerate(order):
+    for joint in order:
         own = [pair for pair in pairs if joint in pair[0].joints]
         own.sort(key=lambda pair: -(pair[0].joints[joint].mae_rad or 0))
         blocks: list[Block] = []
@@ -57,14 +57,21 @@ def gap_sections(
             blocks += [Section(title, plots, folded=bool(blocks))] if pairs[1:] else plots
         if own[shown:]:
             blocks.append(f"Only the worst {shown} of its {len(own)} logs are drawn.")
-        sections.append(Section(joint, blocks, f"joint-{index}"))
+        sections.append(Section(joint, blocks, _anchor(joint, order)))
     return [Section("Each joint", sections)]
 
 
 def following_section(log: Log) -> Section:
     points = points_each(len(log.joints))
-    joints = (Section(joint, following_blocks(log, joint, points)) for joint in log.joints)
+    joints = (
+        Section(joint, following_blocks(log, joint, points), _anchor(joint, log.joints))
+        for joint in log.joints
+    )
     return Section("Each joint against its target", [_HINT, *joints])
+
+
+def _anchor(joint: str, order: Sequence[str]) -> str:
+    return f"joint-{order.index(joint)}"
 
 
 def _runs(comparison: Comparison | None) -> list[Comparison]:

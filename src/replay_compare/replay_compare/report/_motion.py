@@ -1,7 +1,7 @@
 """One joint in one log: its plots, and its step figures."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -204,8 +204,9 @@ def _step_table(sides: Sequence[_Side]) -> list[Table]:
         return []
     rows = []
     for name, each in found.items():
-        steps, measured, rise, overshoot, settling = astuple(each)
-        figures = number(rise, ".0f", 1e3), number(overshoot, "z.1f", 100), number(settling, ".0f", 1e3)
-        rows.append([name, *figures, f"{measured} of {steps}"])
+        rise, settling = number(each.rise_s, ".0f", 1e3), number(each.settling_s, ".0f", 1e3)
+        rows.append(
+            [name, rise, number(each.overshoot, factor=100), settling, f"{each.measured} of {each.steps}"]
+        )
     heads = "steps", "rise time\nms, 10 to 90 %", "overshoot\n%", "settling\nms, to 5 %", "measured"
     return [Table(heads, rows, note="Medians over the steps that start at rest and settle.")]

@@ -7,14 +7,14 @@ from typing import Literal
 from replay_compare.report._chart import Chart
 from servotwin_core.log import Log, Origin
 
-Tone = Literal["", "good", "bad"]
+_Tone = Literal["", "good", "bad"]
 MISSING = "-"
 
 
 @dataclass(frozen=True)
 class Cell:
     text: str
-    tone: Tone = ""
+    tone: _Tone = ""
     anchor: str | None = None
     """Of the section that it links to."""
     bar: float | None = None
@@ -48,7 +48,7 @@ class Page:
     """What was looked at: a log, or a robot."""
     verdict: str
     details: Sequence[str] = ()
-    tone: Tone = ""
+    tone: _Tone = ""
     origins: Sequence[Origin | None] = ()
     """Of the data that stands for the robot."""
     sections: Sequence[Section]

@@ -1,12 +1,10 @@
-"""The pages that are a verdict and plain tables: of a bus, an export, and one log."""
+"""The pages that are a verdict and plain tables: of a bus, and of an export."""
 
 from collections.abc import Mapping
 from typing import Any
 
-from replay_compare.report._joints import following_section
 from replay_compare.report._page import Page, counted, mrad
 from replay_compare.report._tables import sections_of
-from servotwin_core.log import Log
 
 _MOST_DETAILS = 5
 
@@ -44,16 +42,4 @@ def export_page(export: Mapping[str, Any]) -> Page:
         details=[f"{name} is {mrad(error)} mrad off." for name, error in errors.items() if name != closest],
         sections=sections_of({**rest, "formats": summary, **parts, "ranges": export["ranges"]}),
         logs=[("measured on", name) for name in export["measured_on"]],
-    )
-
-
-def log_page(result: Mapping[str, Any], log: Log) -> Page:
-    readings, targets = counted(len(log.positions), "reading"), counted(len(log.targets), "target")
-    return Page(
-        subject=log.source,
-        verdict=f"The log has {counted(len(log.joints), 'joint')}, with {readings} and {targets}.",
-        origins=[log.origin],
-        sections=[*sections_of(result), following_section(log)],
-        logs=[("log", log)],
-        warnings=log.warnings,
     )

@@ -15,8 +15,9 @@ from replay_compare.report._chart import Chart
 from replay_compare.report._diagnosis_page import diagnosis_page
 from replay_compare.report._fit_page import fit_page
 from replay_compare.report._gap_page import gap_page
+from replay_compare.report._log_page import log_page
 from replay_compare.report._page import MISSING, Block, Page, Section, Table
-from replay_compare.report._plain_pages import doctor_page, export_page, log_page
+from replay_compare.report._plain_pages import doctor_page, export_page
 from replay_compare.report._sweep_page import sweep_page
 from replay_compare.report._tables import sections_of
 from replay_compare.table import plain

@@ -21,7 +21,7 @@ _MOST_STEPS = 50
 
 
 @dataclass(frozen=True)
-class StepFigures:
+class _StepFigures:
     """Medians over the steps that were measured, and None if there are none."""
 
     steps: int
@@ -33,11 +33,11 @@ class StepFigures:
     settling_s: float | None = None
 
 
-def step_figures(target: Track, position: Track) -> StepFigures:
+def step_figures(target: Track, position: Track) -> _StepFigures:
     steps = _steps(target, position.time[-1]) if len(target) and len(position) else np.empty((0, 3))
     found = [figures for step in steps if (figures := _response(position, *step))]
     medians = map(float, np.median(found, axis=0)) if found else ()
-    return StepFigures(len(steps), len(found), *medians)
+    return _StepFigures(len(steps), len(found), *medians)
 
 
 def _steps(target: Track, end: float) -> Floats:
