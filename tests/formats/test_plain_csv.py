@@ -7,8 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
-from replay_compare import formats
-from replay_compare.formats import _spreadsheet
+from replay_compare import _spreadsheet, formats
 from servotwin_core.errors import InputError
 from support import builtin
 

@@ -4,8 +4,7 @@ from rich.console import Console
 from rich.text import Text
 
 from replay_compare.inspection import Angles, Inspection, JointSummary, Sampling, Stretches
-from replay_compare.terminal import grouped, plain, table_of
-from replay_compare.terminal import print_warnings as print_warnings
+from replay_compare.terminal import grouped, plain, print_warnings, table_of
 
 _TITLES = ("target\nrad", "position\nrad", "samples", "lag\nms", "MAE\nmrad", "gain", "at\nHz")
 

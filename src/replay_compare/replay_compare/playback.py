@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from replay_compare.formats import side_by_side
+from replay_compare._series import placed, side_by_side
 from servotwin_core import topics
 from servotwin_core.errors import InputError
 from servotwin_core.log import Log, Series
@@ -77,11 +77,9 @@ class Playback:
             yield event
 
     def _for_robot(self, series: Series) -> Series:
-        values = np.full((len(series), len(self._robot.names)), np.nan)
-        for column, name in enumerate(self._log.joints):
-            if name in self._robot.names:
-                values[:, self._robot.index(name)] = series.values[:, column]
-        return Series(series.time, values)
+        joints, names = self._log.joints, self._robot.names
+        columns = [column for column, name in enumerate(joints) if name in names]
+        return placed(series, columns, [names.index(joints[column]) for column in columns], len(names))
 
     def _rows(self, topic: str, table: Series, start: float) -> Iterator[_Event]:
         count = len(self._robot.names)

@@ -10,6 +10,7 @@ import numpy as np
 from mujoco_sim_node.params import Params, load_params
 from mujoco_sim_node.pendulum import pendulum_plant
 from mujoco_sim_node.plant import Plant
+from replay_compare._series import first_known, placed
 from replay_compare.recorded_settings import differences, require_recorded_settings
 from servotwin_core.errors import InputError
 from servotwin_core.log import Log, Series
@@ -110,9 +111,7 @@ def stage(log: Log, robot: Robot, params: Params, seed: int = 0, recorded_settin
 
     def for_robot(series: Series) -> Series:
         """With NaN, which changes nothing, for the joints that the log lacks."""
-        values = np.full((len(series), len(robot.joints)), np.nan)
-        values[:, places] = series.values[:, columns]
-        return Series(series.time, values)
+        return placed(series, columns, places, len(robot.joints))
 
     targets, positions = for_robot(log.targets), for_robot(log.positions)
     return Stage(
@@ -122,7 +121,7 @@ def stage(log: Log, robot: Robot, params: Params, seed: int = 0, recorded_settin
         targets=targets,
         positions=positions,
         torque_enabled=for_robot(log.torque_enabled) if log.torque_enabled else None,
-        start=_first(positions, otherwise=_first(targets, otherwise=robot.home)),
+        start=first_known(positions, otherwise=first_known(targets, otherwise=robot.home)),
         registers=registers,
         voltage=bench.voltage if bench else robot.supply.voltage,
         warnings=tuple(warnings),
@@ -178,10 +177,3 @@ def _beyond_limits(log: Log, robot: Robot, columns: list[int], places: list[int]
         for column, over in zip(columns, excess, strict=True)
         if over > _LIMIT_MARGIN_RAD
     ]
-
-
-def _first(series: Series, otherwise: Floats) -> Floats:
-    """Each column's first value that is not missing."""
-    known = ~np.isnan(series.values)
-    first = series.values[known.argmax(axis=0), np.arange(known.shape[1])]
-    return np.where(np.isnan(first), otherwise, first)

@@ -8,8 +8,7 @@ from rich.table import Table
 from rich.text import Text
 
 from replay_compare.comparison import Comparison, JointFigures, mean_figures
-from replay_compare.terminal import grouped, print_warnings, table_of
-from replay_compare.terminal import plain as plain
+from replay_compare.terminal import grouped, plain, print_warnings, table_of
 from replay_compare.thresholds import Verdict
 
 _COLUMNS = (

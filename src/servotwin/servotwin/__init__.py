@@ -13,9 +13,10 @@ if TYPE_CHECKING:
     from replay_compare.comparison import Comparison, JointFigures
     from replay_compare.diagnosis import Diagnosis, Finding
     from replay_compare.fit import Fit, load_fit, save_fit
+    from replay_compare.metrics.spectrum import ResponsePoint
     from replay_compare.read_options import ReadOptions
     from replay_compare.report.save import save_report
-    from replay_compare.thresholds import Thresholds
+    from replay_compare.thresholds import Thresholds, Verdict
     from servotwin._api import compare, diagnose, fit, load, open_robot, replay, save
     from servotwin_core.log import Log, Series
     from servotwin_core.robot import Robot
@@ -29,10 +30,12 @@ __all__ = [
     "JointFigures",
     "Log",
     "ReadOptions",
+    "ResponsePoint",
     "Robot",
     "Series",
     "ServotwinError",
     "Thresholds",
+    "Verdict",
     "__version__",
     "compare",
     "diagnose",
@@ -50,8 +53,9 @@ _HOMES = {
     "replay_compare.comparison": ("JointFigures",),
     "replay_compare.diagnosis": ("Diagnosis", "Finding"),
     "replay_compare.fit": ("Fit", "load_fit", "save_fit"),
+    "replay_compare.metrics.spectrum": ("ResponsePoint",),
     "replay_compare.report.save": ("save_report",),
-    "replay_compare.thresholds": ("Thresholds",),
+    "replay_compare.thresholds": ("Thresholds", "Verdict"),
     "servotwin_core.log": ("Series",),
 }
 """Of the names that `_api` does not have."""

@@ -187,7 +187,7 @@ def save(log: Log, path: _File) -> None:
     formats.save(log, _path(path))
 
 
-def open_robot(robot: _RobotLike, model: _File | None = None, base: Base | None = None) -> Robot:
+def open_robot(robot: _RobotLike, *, model: _File | None = None, base: Base | None = None) -> Robot:
     """A built-in robot or a robot file, with `model` and `base` in place of its MJCF and its base."""
     if base is not None and base not in get_args(Base):
         raise InputError(unknown("base", base, get_args(Base)))
@@ -214,7 +214,7 @@ def _open(
         if first.pendulum is None:
             raise InputError(f"{first.source}: say which robot this is a log of, with --robot")
         robot = f"pendulum_{first.pendulum.servo}"
-    described = open_robot(robot, model, base)
+    described = open_robot(robot, model=model, base=base)
     loaded = [_log(log, described, reading, any_angles) for log in logs]
     if model and (bench := next((log for log in loaded if log.pendulum), None)):
         raise InputError(f"{bench.source}: a BAM log brings its own pendulum, so leave out --model")

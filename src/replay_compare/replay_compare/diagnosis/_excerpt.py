@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from replay_compare.formats import held
-from replay_compare.replay import _first
+from replay_compare._series import first_known, held
 from servotwin_core.log import Log, Series
 from servotwin_core.robot import Robot
 from servotwin_core.units import Floats
@@ -47,7 +46,7 @@ def excerpt(log: Log, robot: Robot, spans: Sequence[slice] | None = None) -> lis
         # From one target earlier than any delay can reach.
         first, last = np.searchsorted(targets.time, (time[0] - 2, time[-1]), side="right")
         sent = Series(targets.time[max(first - 1, 0) : last], targets.values[max(first - 1, 0) : last])
-        start = _first(Series(time, measured), otherwise=_first(log.targets, otherwise=robot.home))
+        start = first_known(Series(time, measured), otherwise=first_known(log.targets, otherwise=robot.home))
         scored = (time >= time[0] + (_SETTLE_S if span.start else 0))[:, None] & driven
         pieces.append(Piece(span, time, np.where(scored, measured, np.nan), start, sent, log.torque_enabled))
     return pieces

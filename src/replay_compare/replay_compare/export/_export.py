@@ -7,6 +7,7 @@ import mujoco
 
 from mujoco_sim_node.params import Params
 from mujoco_sim_node.plant import Plant
+from replay_compare._destination import staged
 from replay_compare.export import _bam
 from replay_compare.export._measure import Yardstick
 from replay_compare.export._mjcf import write_mjcf
@@ -17,7 +18,6 @@ from replay_compare.export._plain import PlainMuJoCo, plain_for
 from replay_compare.export._ranges import Estimates, ranges, write_ranges
 from replay_compare.export._report import Export, Format
 from replay_compare.export._servos import Servos
-from replay_compare.formats import staged
 from servotwin_core.errors import InputError
 from servotwin_core.log import Log
 from servotwin_core.robot import Robot

@@ -8,10 +8,9 @@ from typing import Any
 from rich import box
 from rich.console import Console
 from rich.table import Table
-from rich.text import Text
 
 from replay_compare.export._ranges import Range
-from replay_compare.table import plain
+from replay_compare.terminal import plain, print_warnings
 
 _TITLES = {"bam": "BAM, a file for each joint", "bam_pooled": "BAM, pooled", "mjcf": "MJCF in plain MuJoCo"}
 
@@ -82,8 +81,7 @@ def print_export(export: Export, console: Console) -> None:
         console.print("", table if table.rows else f"{title} holds everything.", sep="\n")
     console.print()
     console.print(plain(f"Nominal values and ranges for mjlab: {export.folder / export.ranges_file}"))
-    for warning in export.warnings:
-        console.print(Text.assemble(("warning: ", "yellow"), plain(warning)))
+    print_warnings(export.warnings, console)
 
 
 def _summary(export: Export) -> Table:

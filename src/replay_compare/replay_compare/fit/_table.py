@@ -15,7 +15,7 @@ from mujoco_sim_node.params import ServoParams
 from replay_compare.fit import _fit
 from replay_compare.fit.parameters import PARAMETERS
 from replay_compare.fit.result import Estimate, Fit, Score
-from replay_compare.table import plain
+from replay_compare.terminal import plain, print_warnings
 
 
 def print_fit(fit: Fit, console: Console) -> None:
@@ -39,8 +39,7 @@ def print_fit(fit: Fit, console: Console) -> None:
     console.print(
         Text("Mean absolute error in mrad of free-running replay, before and after the fit.", "dim")
     )
-    for warning in fit.warnings:
-        console.print(Text.assemble(("warning: ", "yellow"), plain(warning)))
+    print_warnings(fit.warnings, console)
 
 
 @contextmanager

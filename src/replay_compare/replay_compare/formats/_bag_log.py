@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from replay_compare._series import placed
 from replay_compare.formats import _joint_order, _run_info, _trajectory
 from replay_compare.formats._bag_clock import Clock, merged
 from replay_compare.formats._bag_contents import BagContents
@@ -111,9 +112,7 @@ class BagLog:
         unnamed = self._in_radians(Series(time[sent], values[sent]))
         if not (order := self._order(topic, unnamed, positions)):
             return None
-        placed = np.full((len(unnamed), len(joints)), np.nan)
-        placed[:, [joints.index(name) for name in order]] = unnamed.values
-        return Series(unnamed.time, placed)
+        return placed(unnamed, range(len(order)), [joints.index(name) for name in order], len(joints))
 
     def _order(self, topic: JointTopic, targets: Series, positions: Series) -> list[str]:
         if asked := self._options.joint_order:

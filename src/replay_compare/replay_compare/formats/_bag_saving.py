@@ -5,10 +5,10 @@ from pathlib import Path
 import numpy as np
 from rosbags.typesys import Stores, get_typestore
 
+from replay_compare._series import side_by_side
 from replay_compare.formats import _run_info
 from replay_compare.formats._joint_messages import JOINT_STATE
 from replay_compare.formats._sensors import SENSORS, messages
-from replay_compare.formats._series import side_by_side
 from replay_compare.formats.bag_writer import BagWriter
 from servotwin_core.errors import InputError
 from servotwin_core.log import Log, Series

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 import numpy as np
 
-from replay_compare.formats._spreadsheet import Sheet
+from replay_compare._spreadsheet import Sheet
 from servotwin_core.units import Floats
 
 NUMBERS = "numbers"

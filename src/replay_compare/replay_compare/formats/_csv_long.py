@@ -7,9 +7,9 @@ from itertools import islice
 import numpy as np
 from numpy.typing import NDArray
 
+from replay_compare._spreadsheet import Sheet, require_few_cells
 from replay_compare.formats._csv_headings import EMULATED, FIELDS, POSITION, Column
 from replay_compare.formats._csv_layout import Layout, named
-from replay_compare.formats._spreadsheet import Sheet, require_few_cells
 from replay_compare.read_options import ReadOptions
 from servotwin_core.robot import MAX_JOINTS, Robot
 from servotwin_core.units import Floats

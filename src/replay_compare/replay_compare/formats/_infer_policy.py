@@ -9,9 +9,9 @@ from pathlib import Path
 
 import numpy as np
 
+from replay_compare._spreadsheet import Sheet
 from replay_compare.formats import _microduck
 from replay_compare.formats._sniffing import starts_with_match
-from replay_compare.formats._spreadsheet import Sheet
 from replay_compare.read_options import ReadOptions
 from servotwin_core.errors import InputError
 from servotwin_core.log import Log, Series

@@ -9,6 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
+from replay_compare._series import side_by_side
+from replay_compare._spreadsheet import Reader, Sheet
 from replay_compare.formats import _csv_units as units
 from replay_compare.formats._csv_clock import NUMBERS, Clock
 from replay_compare.formats._csv_headings import (
@@ -24,8 +26,6 @@ from replay_compare.formats._csv_headings import (
 )
 from replay_compare.formats._csv_layout import EXPECTED, Layout, has_positions, is_header, lay_out
 from replay_compare.formats._csv_long import RowJoints, counts_rows
-from replay_compare.formats._series import side_by_side
-from replay_compare.formats._spreadsheet import Reader, Sheet
 from replay_compare.read_options import ReadOptions
 from servotwin_core.errors import InputError
 from servotwin_core.log import Log, Series

@@ -4,6 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Protocol
 
+from replay_compare._destination import naming_os_errors, staged
 from replay_compare.formats import (
     _bag,
     _bam,
@@ -17,7 +18,6 @@ from replay_compare.formats import (
 )
 from replay_compare.formats._angles import as_continuous, continuous, require_radians, rewrapped
 from replay_compare.formats._cleaning import Radians, clean
-from replay_compare.formats._destination import naming_os_errors, staged
 from replay_compare.formats._timestamps import in_seconds
 from replay_compare.read_options import ReadOptions
 from servotwin_core.errors import InputError

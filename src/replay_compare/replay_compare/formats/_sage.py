@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
+from replay_compare._spreadsheet import Sheet, text_lines
 from replay_compare.formats._sage_jaw import jaw_in_radians
-from replay_compare.formats._spreadsheet import Sheet, text_lines
 from replay_compare.read_options import ReadOptions
 from servotwin_core.errors import InputError
 from servotwin_core.log import Log, Series

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from replay_compare.formats._series import held
+from replay_compare._series import held
 from servotwin_core.errors import InputError
 from servotwin_core.log import Log, Series
 from servotwin_core.units import Bools, Floats

@@ -10,7 +10,7 @@ from mcap.writer import CompressionType, Writer
 from rosbags.typesys import Stores, get_typestore
 from ruamel.yaml import YAML
 
-from replay_compare.formats._destination import naming_os_errors, refuse_existing
+from replay_compare._destination import naming_os_errors, refuse_existing
 
 _METADATA_VERSION = 9
 _CHUNK_BYTES = 32 * 1024

@@ -7,7 +7,7 @@ from pathlib import Path
 import rosbag2_py
 from rosbags.typesys import Stores, get_typestore
 
-from replay_compare.formats._destination import refuse_existing
+from replay_compare._destination import refuse_existing
 from servotwin_core.errors import InputError
 
 _LIBC = ctypes.CDLL(None, use_errno=True)

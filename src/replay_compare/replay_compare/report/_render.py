@@ -20,7 +20,7 @@ from replay_compare.report._page import MISSING, Block, Page, Section, Table
 from replay_compare.report._plain_pages import doctor_page, export_page
 from replay_compare.report._sweep_page import sweep_page
 from replay_compare.report._tables import sections_of
-from replay_compare.table import plain
+from replay_compare.terminal import plain
 from servotwin_core import __version__
 from servotwin_core.log import Log
 

@@ -12,7 +12,7 @@ from rich.text import Text
 
 from replay_compare.sweep._figures import LEAST_PROGRESS, Row
 from replay_compare.sweep._sweep import Sweep
-from replay_compare.table import plain
+from replay_compare.terminal import plain, print_warnings
 
 _COLUMNS = (
     # Title, key, format.
@@ -48,8 +48,7 @@ def print_sweep(sweep: Sweep, console: Console) -> None:
         console.print("", _table(rows, turning=wz != 0), Text(margin.text, "bold"), "")
     note = f"Stalls: stays up, but makes under {LEAST_PROGRESS:.0%} of the command. CoT: cost of transport."
     console.print(Text(note, "dim"))
-    for warning in sweep.warnings:
-        console.print(Text.assemble(("warning: ", "yellow"), plain(warning)))
+    print_warnings(sweep.warnings, console)
 
 
 def _table(rows: Sequence[Row], turning: bool) -> Table:

@@ -25,8 +25,7 @@ def convert(
     from rich.console import Console
 
     from replay_compare import formats
-    from replay_compare.inspection_table import print_warnings
-    from replay_compare.table import plain
+    from replay_compare.terminal import plain, print_warnings
 
     given = [path.expanduser() for path in (destination, out) if path]
     if len(given) != 1 or str(given[0]) == "-":

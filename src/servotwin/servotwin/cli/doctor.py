@@ -35,7 +35,7 @@ def doctor(
     if assign is not None and not fix:
         raise InputError("--assign writes to a servo, so it needs --fix")
     output = Output(json_file, html_file)
-    described = servotwin.open_robot(robot, model)
+    described = servotwin.open_robot(robot, model=model)
     servos = load_params(described, params)
     with bench.serving(described, servos, bench.port_of(described, port), fault or [], seed) as path:
         report = visit(described, path, bench.simulated(described, servos), bench.Terminal(), fix, assign)

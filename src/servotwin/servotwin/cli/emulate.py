@@ -28,6 +28,6 @@ def emulate(
     from servo_emulator.main import serve, until_signalled
 
     with until_signalled():
-        described = servotwin.open_robot(robot, model, base)
+        described = servotwin.open_robot(robot, model=model, base=base)
         servos = load_params(described, params, parse_overrides(set or []))
         serve(described, servos, seed=seed, link=link, faults=fault or [])

@@ -41,7 +41,7 @@ def export(
     if str(out) == "-":
         raise InputError("--out needs a folder's name; for standard output, add --json -")
     output = Output(json_file, html_file, out)
-    described = servotwin.open_robot(robot, model)
+    described = servotwin.open_robot(robot, model=model)
     params, estimates = exports.read_source(params_file(fit), described)
     logs = [formats.load(path, described, reading) for path in (*(log or []), *(more_logs or []))]
     result = exports.export(params, described, out, logs, estimates)

@@ -42,7 +42,7 @@ def sweep(
 
     output = Output(json_file, html_file)
     plan = sweeps.parse_plan(vary or [], ranges or [], samples, seeds, seed)
-    described = servotwin.open_robot(robot, model)
+    described = servotwin.open_robot(robot, model=model)
     servos = load_params(described, params, parse_overrides(set or []))
     experiment = sweeps.Experiment(described, policy_file(policy), servos, parse_twist(command), duration)
     with sweeps.progress_bar(plan.runs) as advance:
