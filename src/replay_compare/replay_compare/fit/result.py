@@ -7,7 +7,7 @@ from typing import Any, Literal, Self
 
 from pydantic import model_validator
 
-from mujoco_sim_node.params import Params, ServoParams, save_params
+from mujoco_sim_node.params import Params, ServoParams, as_json, save_params
 from servotwin_core import __version__
 from servotwin_core.errors import InputError
 from servotwin_core.schema import Number, Section, read_json, validate
@@ -58,7 +58,7 @@ class Fit:
     def to_json(self) -> dict[str, Any]:
         return {
             "format_version": 1,
-            "joints": _dump(self.params),
+            "joints": as_json(self.params),
             "servotwin": __version__,
             "robot": self.robot,
             "sources": self.sources,
@@ -73,7 +73,7 @@ class Fit:
                 joint: {name: _without_infinity(each) for name, each in estimates.items()}
                 for joint, estimates in self.estimates.items()
             },
-            "start": _dump(self.start),
+            "start": as_json(self.start),
             "warnings": list(self.warnings),
         }
 
@@ -149,10 +149,6 @@ def _is_parameter_file(path: Path) -> bool:
     except InputError:
         return False
     return isinstance(content, dict) and content.keys() == {"format_version", "joints", "provenance"}
-
-
-def _dump(params: Params) -> dict[str, Any]:
-    return {joint: servo.model_dump(mode="json") for joint, servo in params.items()}
 
 
 def _without_infinity(estimate: Estimate) -> dict[str, Any]:
