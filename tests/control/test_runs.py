@@ -64,6 +64,14 @@ timer.cancel()
 until(lambda: seen["gate"] == "holding: commands stopped")
 """
 
+NOT_FINITE = """
+target = [5.0]
+node.create_timer(0.02, lambda: publisher.publish(Float64MultiArray(data=target)))
+until(lambda: seen["gate"] == "clamped to the joint's limits")
+target = [float("nan")]
+until(lambda: seen["gate"] == "holding: commands stopped")
+"""
+
 STOP = """
 from lifecycle_msgs.msg import Transition
 from lifecycle_msgs.srv import ChangeState
@@ -89,6 +97,9 @@ def move(name, index, target):
     until(lambda: "applied" in seen and seen["applied"][index] == target)
     timer.cancel()
 move("shoulder_lift", 1, -0.8)
+others = [seen["applied"][i] for i in range(5)]
+move("gripper", 5, 0.6)
+assert list(seen["applied"][:5]) == others, "a measured position was passed on as a target"
 stop_and_activate(lambda: abs(seen["pose"][1] + 0.8) > 0.5)
 move("gripper", 5, 0.3)
 assert abs(seen["applied"][1] + 0.8) > 0.4, seen
@@ -153,9 +164,10 @@ def test_a_trajectory_controllers_run_is_recorded_and_compared(backend, tmp_path
     assert report("replay", bag, "--robot", "pendulum_xl330")["joints"]["pendulum"]["mae_rad"] < 0.03
 
 
-def test_the_gate_clamps_the_forward_controller_and_holds_when_its_publisher_stops(tmp_path):
+def test_the_gate_clamps_the_forward_controller_and_holds_when_its_arrays_stop_or_are_nan(tmp_path):
     with background([*SERVOTWIN, *RUN, "--external", "--bag", tmp_path / "bag"], tmp_path) as run:
-        user_does(FORWARD, run, tmp_path)
+        user_does(FORWARD + NOT_FINITE, run, tmp_path)
+        run.wait_until(lambda: "Non-finite value" in run.output)
         interrupt(run)
     assert formats.load(tmp_path / "bag").targets.values.max() == 3.1
 
