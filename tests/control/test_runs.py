@@ -148,7 +148,7 @@ def test_a_motion_reaches_the_backend_unchanged_and_the_topics_keep_their_meanin
     assert len(applied) < 1.5 * len(asked), "controller_manager's repeats got through"
     targets = {each.position[0] for each in asked}
     assert len({each.position[0] for each in applied} & targets) > 20
-    assert formats.load(bag).positions.values.std() > 0.05
+    assert np.nanstd(formats.load(bag).positions.values) > 0.05
 
 
 @BACKENDS

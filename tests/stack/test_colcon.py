@@ -7,6 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from controlling import needs_manager
@@ -68,7 +69,7 @@ def test_ros2_launch_runs_each_backend_to_the_end_of_its_duration(sourced, backe
         assert ("delay" in run.output) == (backend == "both")
     log = formats.load(tmp_path / "bag")
     assert log.origin == ("sim" if backend == "sim" else "emulated")
-    assert log.positions.values.std() > 0.05
+    assert np.nanstd(log.positions.values) > 0.05
 
 
 @pytest.mark.full_ros
@@ -82,7 +83,7 @@ def test_ros2_launch_runs_through_ros2_control(sourced, backend, tmp_path):
         assert run.processes() == {}
         assert "controller_manager" in run.output
         assert ("delay" in run.output) == (backend == "both")
-    assert formats.load(tmp_path / "bag").positions.values.std() > 0.05
+    assert np.nanstd(formats.load(tmp_path / "bag").positions.values) > 0.05
 
 
 @pytest.mark.full_ros

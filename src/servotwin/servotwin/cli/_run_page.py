@@ -6,7 +6,7 @@ from pathlib import Path
 import servotwin
 from replay_compare.output import Output
 from servotwin.stack import supervisor
-from servotwin.stack.description import _new_bag
+from servotwin.stack.description import new_bag
 from servotwin.stack.options import RunOptions
 from servotwin_core.errors import InputError, ServotwinError
 
@@ -17,7 +17,7 @@ def run_with_page(options: RunOptions, html_file: Path) -> int:
         raise InputError("--html needs --backend both or --replay, which compare")
     if not options.record or options.role == "robot":
         raise InputError("--html is made from the run's bag, which --no-record and --role robot leave out")
-    bag = options.bag or _new_bag(servotwin.open_robot(options.robot, model=options.model), options)
+    bag = options.bag or new_bag(servotwin.open_robot(options.robot, model=options.model), options)
     Output(options.json_file, html_file, bag, "--bag")
     status = supervisor.run(options.model_copy(update={"bag": bag})).status
     try:

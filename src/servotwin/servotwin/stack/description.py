@@ -81,7 +81,7 @@ class _Description:
         options = self._options
         processes = self._twin() if options.twinned else []
         if options.record:
-            bag = options.bag or _new_bag(self._robot, options)
+            bag = options.bag or new_bag(self._robot, options)
             formats.refuse_existing(bag)
             imu = self._robot.imu
             settings = {
@@ -213,7 +213,8 @@ def _given(settings: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in settings.items() if value is not None}
 
 
-def _new_bag(robot: Robot, options: RunOptions) -> Path:
+def new_bag(robot: Robot, options: RunOptions) -> Path:
+    """Where a run records if it names no folder."""
     backend = EMULATED if options.port == EMULATED and options.backend == "real" else options.backend
     kind = "replay" if options.replay else backend
     name = "_".join([*filter(None, options.namespace.split("/")), Path(robot.source).stem])
