@@ -161,7 +161,7 @@ def _sine_clock(angle: Floats, velocity: Floats | None) -> Floats | None:
             return None
     rate = math.sqrt(weights[0] / weights[1])
     steps = np.diff(np.arctan2(angle, velocity / rate)) % math.tau
-    return np.append(0.0, np.cumsum(steps)) / rate
+    return np.asarray(np.append(0.0, np.cumsum(steps)) / rate)
 
 
 def _breaks(time: Floats) -> list[str]:
