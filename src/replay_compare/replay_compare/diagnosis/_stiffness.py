@@ -9,12 +9,14 @@ from mujoco_sim_node.params import ServoParams
 from replay_compare.diagnosis._alike import ALIKE_DELAY_S, MOST
 from replay_compare.diagnosis._replays import Replays
 from replay_compare.diagnosis._twin import Twin
-from servotwin_core.units import Floats
+from replay_compare.diagnosis.checks import GAIN
+from servotwin_core.units import TICK_RAD, Floats
 
 _FEWEST_PEERS = 3
 _ODD_DELAY_S = 0.005
 _ALLOWANCE = 1.07
-"""Times the error, which a gain that the checks saw may leave, as it needs fewer other changes."""
+"""Times the error, which a gain that the checks saw may leave for each other change that it saves."""
+_FLOOR_RAD = TICK_RAD / 2
 _FIRST_STEP, _LONGEST_STEP = -0.15, 0.5
 """In the gain's logarithm."""
 _ROUNDS = 3
@@ -38,8 +40,11 @@ def with_best_gains(replays: Replays, start: Twin, found: Twin, claimed: Collect
     for servos in trials:
         for name, (servo, error) in _fitted(replays, found, servos).items():
             index = names.index(name)
-            if error < least[index] * (_ALLOWANCE if name in own else 1 / _ALLOWANCE):
-                params[name], least[index] = servo, min(error, least[index])
+            saved = _changes(start.params[name], params[name]) - _changes(start.params[name], servo)
+            saved += servo.delay != params[name].delay  # The usual dead time is no change of its own.
+            allowed = (least[index] + _FLOOR_RAD) * _ALLOWANCE**saved - _FLOOR_RAD
+            if error < (allowed if name in own else least[index] / _ALLOWANCE):
+                params[name], least[index] = servo, error
     return replace(found, params=params)
 
 
@@ -48,6 +53,10 @@ def _usual_delay(delays: list[float]) -> float | None:
         return None
     middle = float(np.median(delays))
     return middle if np.mean(np.abs(np.subtract(delays, middle)) <= ALIKE_DELAY_S) >= MOST else None
+
+
+def _changes(start: ServoParams, servo: ServoParams) -> int:
+    return sum(value != getattr(start, name) for name, value in servo if name not in ("delay", GAIN))
 
 
 def _bare(start: ServoParams, found: ServoParams, delay: float) -> ServoParams:
@@ -65,7 +74,7 @@ def _fitted(
 
     def scaled(logs: Floats) -> dict[str, ServoParams]:
         return {
-            name: servo.model_copy(update={"error_gain_ratio": servo.error_gain_ratio * float(factor)})
+            name: servo.model_copy(update={GAIN: servo.error_gain_ratio * float(factor)})
             for (name, servo), factor in zip(servos.items(), np.exp(logs), strict=True)
         }
 
