@@ -45,7 +45,10 @@ class Mechanism:
 
 def read_spec(robot: Robot) -> mujoco.MjSpec:
     if robot.model is None:
-        raise InputError(f"{robot.source}: names no MJCF to simulate; give --model, or set `model`")
+        raise InputError(
+            f"{robot.source}: names no MJCF to simulate; give --model, or set `model`. "
+            "If the robot has none, docs/log-formats.md has a small one to start from"
+        )
     if not robot.model.is_file():
         raise InputError(f"{robot.model}: no such MJCF file")
     try:

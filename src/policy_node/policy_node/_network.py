@@ -100,7 +100,11 @@ def _open(path: Path, content: bytes) -> Any:
             content, options, providers=["CPUExecutionProvider"], enable_fallback=0
         )
     except Exception as error:  # Its errors share no narrower base.
-        raise InputError(f"{path}: not an ONNX model that onnxruntime can load: {error}") from error
+        newer = "ValidateOpsetForDomain" in str(error) or "Unsupported model IR version" in str(error)
+        fix = "it is newer than onnxruntime; export it with opset 18 and IR version 8, or upgrade onnxruntime"
+        raise InputError(
+            f"{path}: not an ONNX model that onnxruntime can load: {fix if newer else error}"
+        ) from error
 
 
 def _roles(path: Path, session: Any) -> tuple[Any, Any, list[Any]]:

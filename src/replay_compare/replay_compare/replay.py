@@ -154,7 +154,8 @@ def _match(log: Log, robot: Robot) -> tuple[list[int], list[int]]:
     if not found:
         raise InputError(
             f"{log.source}: no joint in common with {robot.name}: the log has {', '.join(log.joints)}; the "
-            f"robot has {', '.join(robot.names)}. If only the names differ, add `aliases` to the robot file"
+            f"robot has {', '.join(robot.names)}. If only the names differ, add `aliases` to the robot file "
+            "(`servotwin robot` copies a built-in one), or name numbered joints with --joint-order"
         )
     return list(found.values()), list(found)
 

@@ -39,7 +39,7 @@ def print_comparison(
     console.print(Text("Positive delay and phase: real is late. +- is a 95 % interval.", "dim"))
     for note, joints in grouped((name, each.note) for name, each in comparison.joints.items()):
         console.print(plain(f"{joints}: {note}"))
-    print_warnings(comparison.warnings, console)
+    print_warnings(comparison.warnings, console, soft_wrap=True)
 
 
 def print_verdict(verdict: Verdict, console: Console) -> None:

@@ -212,7 +212,11 @@ def _open(
     if robot is None:
         first = _log(logs[0], None, reading, any_angles)
         if first.pendulum is None:
-            raise InputError(f"{first.source}: say which robot this is a log of, with --robot")
+            raise InputError(
+                f"{first.source}: say which robot this is a log of, with --robot: a built-in name such as "
+                "so101, or a robot file that names an MJCF. Without one, `servotwin inspect` gives each "
+                "joint's lag behind its target"
+            )
         robot = f"pendulum_{first.pendulum.servo}"
     described = open_robot(robot, model=model, base=base)
     loaded = [_log(log, described, reading, any_angles) for log in logs]

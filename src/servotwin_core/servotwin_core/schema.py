@@ -207,6 +207,8 @@ def _explain(error: ErrorDetails) -> str:
         cause = "is required"
     elif error["type"] in ("model_type", "dict_type"):
         cause = "expected `key: value` lines" + (", but it is empty" if error["input"] is None else "")
+    elif error["type"] == "int_from_float":
+        cause = f"should be an integer, got {error['input']}"
     elif error["type"] == "too_short" and not error["input"]:
         cause = f"is empty, and needs at least {error['ctx']['min_length']}"
     else:

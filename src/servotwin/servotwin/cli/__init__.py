@@ -31,24 +31,27 @@ _app = typer.Typer(
 )
 for _command in (
     demo.demo,
-    run.run,
-    stop.stop,
-    policy.policy,
-    monitor.monitor,
     inspect.inspect,
     convert.convert,
-    compare.compare,
     replay.replay,
+    compare.compare,
     diagnose.diagnose,
+    fit.fit,
     sweep.sweep,
     export.export,
-    emulate.emulate,
     robot.robot,
     doctor.doctor,
     calibrate.calibrate,
+    run.run,
+    monitor.monitor,
+    policy.policy,
+    stop.stop,
+    emulate.emulate,
 ):
-    _app.command()(_command)
-_app.command(context_settings={"ignore_unknown_options": True})(fit.fit)  # For `--validate LOG...`.
+    _app.command(
+        short_help=(_command.__doc__ or "").partition(".")[0] + ".",  # Or it is cut off at the line's end.
+        context_settings={"ignore_unknown_options": _command is fit.fit},  # For `--validate LOG...`.
+    )(_command)
 
 
 @_app.callback(invoke_without_command=True)

@@ -11,6 +11,7 @@ from servotwin.builtin import is_built_in
 if TYPE_CHECKING:
     from replay_compare.diagnosis import Diagnosis
     from replay_compare.fit import Fit
+    from replay_compare.read_options import ReadOptions
     from servo_hw_interface.doctor.report import Report
     from servotwin_core.robot import Robot
 
@@ -51,7 +52,15 @@ def after_doctor(
     _suggest("Then find what differs from the simulator:", "diagnose", "chirp", robot=robot, model=model)
 
 
-def after_diagnose(result: "Diagnosis", log: Path, robot: str | None, model: Path | None) -> None:
+def after_motion(bag: Path, robot: str, model: Path | None) -> None:
+    _suggest(
+        "Next, see how the servos differ from the simulator:", "diagnose", str(bag), robot=robot, model=model
+    )
+
+
+def after_diagnose(
+    result: "Diagnosis", log: Path, robot: str | None, model: Path | None, reading: "ReadOptions"
+) -> None:
     if not result.findings or not result.hanging_free:
         return
     sentence, source = "Next, fit the simulator to the robot:", str(log)
@@ -60,7 +69,20 @@ def after_diagnose(result: "Diagnosis", log: Path, robot: str | None, model: Pat
         if robot and is_built_in(robot):
             _offer_copy(robot, model)
             robot, model = _COPY, None
-    _suggest(sentence, "fit", source, *result.fit_flags, robot=robot, model=model, out="fit.json")
+    _suggest(
+        sentence,
+        "fit",
+        source,
+        *_reading_flags(reading),
+        *result.fit_flags,
+        robot=robot,
+        model=model,
+        out="fit.json",
+    )
+
+
+def after_saving(fit: Path) -> None:
+    print(f"Wrote {fit}. To simulate with it, add --params {shlex.quote(str(fit))}", file=sys.stderr)
 
 
 def after_fit(result: "Fit", fit: Path, described: "Robot", robot: str, model: Path | None) -> None:
@@ -87,6 +109,14 @@ def offer_export(fit: Path, robot: str, model: Path | None) -> None:
     near = fit.relative_to(Path.cwd()) if fit.is_relative_to(Path.cwd()) else fit
     sentence = "To train on the robot as it is, export the fit:"
     _suggest(sentence, "export", str(near), robot=robot, model=model, out="trained")
+
+
+def _reading_flags(reading: "ReadOptions") -> list[str]:
+    words = [word for pair in reading.column.items() for word in ("--column", "=".join(pair))]
+    for name in sorted(reading.given() - {"column"}):
+        value = ",".join(reading.joint_order) if name == "joint_order" else str(getattr(reading, name))
+        words += [f"--{name.replace('_', '-')}", value]
+    return words
 
 
 def _offer_copy(robot: str, model: Path | None) -> None:

@@ -8,7 +8,9 @@ from servotwin.cli import flags
 
 def calibrate(
     robot: flags.RobotName,
-    port: Annotated[str | None, Option(help="The serial port.")] = None,
+    port: Annotated[
+        str | None, Option("--port", metavar="PORT", help="The serial port, in place of bus.port.")
+    ] = None,
     out: Annotated[
         Path | None, Option(metavar="FILE", help="Write a new robot file. A built-in robot needs this.")
     ] = None,

@@ -72,4 +72,4 @@ def diagnose(
             except ServotwinError as error:  # A diagnosis takes logs that a replay refuses, as in degrees.
                 result = replace(result, warnings=(*result.warnings, f"the report has no plots: {error}"))
     output.emit("diagnose", result.to_json(), partial(diagnosis.print_diagnosis, result), replay)
-    _next.after_diagnose(result, hanging or log, robot, model)
+    _next.after_diagnose(result, hanging or log, robot, model, reading)

@@ -10,7 +10,10 @@ from servotwin_core.errors import InputError
 
 def doctor(
     robot: flags.RobotName,
-    port: Annotated[str | None, Option(help="The serial port, or `emulated`.")] = None,
+    port: Annotated[
+        str | None,
+        Option("--port", metavar="PORT", help="The serial port, in place of bus.port, or `emulated`."),
+    ] = None,
     fix: Annotated[bool, Option("--fix", help="Store the settings that differ in the servos.")] = False,
     assign: Annotated[
         str | None,

@@ -9,7 +9,9 @@ from servotwin.cli import flags
 
 def emulate(
     robot: flags.RobotName,
-    link: Annotated[Path | None, Option(help="Also reach the port through this symbolic link.")] = None,
+    link: Annotated[
+        Path | None, Option(metavar="PATH", help="Also reach the port through this symbolic link.")
+    ] = None,
     fault: Annotated[
         list[str] | None,
         Option(

@@ -34,7 +34,9 @@ def fit(
     bound: Annotated[
         list[str] | None, Option(metavar=f"{_NAME}=LOW,HIGH", help="Fit this within a range. Repeatable.")
     ] = None,
-    hold_out: Annotated[float, Option(help="The share of the logs that is not fitted.")] = 0.2,
+    hold_out: Annotated[
+        float, Option(metavar="SHARE", help="The share of the logs that is not fitted.")
+    ] = 0.2,
     json_file: flags.Json = None,
     html_file: flags.Html = None,
     model: flags.Model = None,
@@ -44,7 +46,9 @@ def fit(
         bool, Option("--recorded-settings", help="Use the gains and limiters that the bags' servos had.")
     ] = False,
     seed: flags.Seed = 0,
-    jobs: Annotated[int | None, Option(min=1, max=1024, help="Threads; all cores by default.")] = None,
+    jobs: Annotated[
+        int | None, Option(metavar="N", min=1, max=1024, help="Threads. Default: one for each core.")
+    ] = None,
     *,
     reading: ReadOptions,
 ) -> None:
@@ -95,6 +99,7 @@ def fit(
     )
     curves = (replay(params=params, set=overrides), replay(params=result)) if html_file else None
     output.emit("fit", result.to_json(), partial(fitting.print_fit, result), curves)
+    _next.after_saving(out)
     if robot:
         _next.after_fit(result, out, servotwin.open_robot(robot), robot, model)
 

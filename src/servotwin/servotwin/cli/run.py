@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 import typer
 from typer import Option
 
-from servotwin.cli import flags
+from servotwin.cli import _next, flags
 from servotwin_core.errors import InputError
 
 _OWN = ("external", "html_file")
@@ -115,4 +115,7 @@ def run(
         from servotwin.cli._run_page import run_with_page
 
         raise typer.Exit(run_with_page(options, html_file))
-    raise typer.Exit(supervisor.run(options).status)
+    status = supervisor.run(options).status
+    if status == 0 and motion and backend == "real" and bag and bag.exists():
+        _next.after_motion(bag, robot, model)
+    raise typer.Exit(status)

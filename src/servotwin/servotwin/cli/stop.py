@@ -8,7 +8,10 @@ from servotwin_core.errors import InputError
 
 def stop(
     robot: flags.OptionalRobot = None,
-    port: Annotated[str | None, Option(help="With --robot: the serial port, in place of bus.port.")] = None,
+    port: Annotated[
+        str | None,
+        Option("--port", metavar="PORT", help="With --robot: the serial port, in place of bus.port."),
+    ] = None,
     namespace: flags.Namespace = None,
 ) -> None:
     """Call a run's emergency stop. With --robot, switch torque off even if no run is going on."""
