@@ -72,8 +72,8 @@ class JointTopic:
         for block in self.blocks:
             same = np.flatnonzero(np.diff(block.stamps) == 0)
             if (values := block.fields.get("position")) is not None:
-                count += np.count_nonzero((abs(values[same] - values[same + 1]) > 0).any(axis=1))
-        return int(count)
+                count += int((abs(values[same] - values[same + 1]) > 0).any(axis=1).sum())
+        return count
 
     def has(self, field: str) -> bool:
         return any(field in block.fields for block in self.blocks)

@@ -117,4 +117,5 @@ def _spline(time: Floats, motion: Floats, at: Floats) -> Floats:
         # Each term leaves alone the values and derivatives that those before it have met.
         cubic = u * w * (s0 * w - s1 * u)
         quintic = (u * w) ** 2 * (w * (a0 * span**2 / 2 + 2 * s0 + s1) + u * (a1 * span**2 / 2 - s0 - 2 * s1))
-        return np.where(u == 1, p1, p0 + rise * u + np.nan_to_num(cubic) + np.nan_to_num(quintic))
+        path: Floats = p0 + rise * u + np.nan_to_num(cubic) + np.nan_to_num(quintic)
+    return np.where(u == 1, p1, path)
