@@ -91,7 +91,7 @@ def after_fit(result: "Fit", fit: Path, described: "Robot", robot: str, model: P
         return
     vary = ["--vary", "delay_ms=0,30,60"]
     if math.isfinite(limit := min(each.max_acceleration for each in result.params.values())):
-        values = (str(max(round(limit), 1) * times) for times in (1, 2, 4))
+        values = (str(max(round(limit), 1) * times) for times in (1, 3, 9))
         vary += ["--vary", f"acceleration_rad_s2={','.join(values)}"]
     _suggest(
         "Next, try your policy on the fitted robot, and see what would have to change:",
