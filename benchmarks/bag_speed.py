@@ -28,7 +28,7 @@ from rosbags.typesys import Stores, get_typestore
 
 from replay_compare import formats
 from replay_compare.comparison import compare
-from replay_compare.formats.bag_writer import BagWriter
+from replay_compare.formats._bag_writer import BagWriter
 from servotwin_core.topics import APPLIED, STATES
 from servotwin_core.units import TICK_RAD
 

@@ -24,7 +24,7 @@ import numpy as np
 from rosbags.highlevel import AnyReader
 from sensor_msgs.msg import JointState
 
-from servotwin.stack.process import ros_arguments
+from servotwin._stack.process import ros_arguments
 from servotwin_core import topics
 from servotwin_core.errors import ServotwinError
 from servotwin_core.ros import qos

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from servotwin.stack.launch import launch_description
+from servotwin._stack.launch import launch_description
 
 
 def generate_launch_description() -> Any:

@@ -18,7 +18,7 @@ import os, resource, sys
 from pathlib import Path
 import numpy as np
 from rosbags.typesys import Stores, get_typestore
-from replay_compare.recorder import Recorder
+from replay_compare._recorder import Recorder
 
 bag, count, limit = Path(sys.argv[1]), int(sys.argv[2]), int(sys.argv[3])
 store, kind = get_typestore(Stores.ROS2_JAZZY), "sensor_msgs/msg/JointState"

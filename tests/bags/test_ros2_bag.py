@@ -10,7 +10,7 @@ import pytest
 from rosbags.highlevel import AnyReader
 
 from replay_compare import formats
-from replay_compare.recorder import Recorder
+from replay_compare._recorder import Recorder
 from running import PATIENCE_S, background, environment
 from servotwin_core.log import Log, Series
 

@@ -3,7 +3,7 @@
 from mujoco_sim_node.params import load_params
 from servo_hw_interface.bench import connect
 from servo_hw_interface.doctor.visit import visit
-from servotwin.bench import simulated
+from servotwin._bench import simulated
 from support import builtin
 
 

@@ -11,7 +11,7 @@ from hardware.scripted import Chain, make_robot
 from servo_emulator.server import Emulator
 from servo_hw_interface.backend import HardwareBackend
 from servo_hw_interface.bench import connect, read_one
-from servo_hw_interface.doctor import timing
+from servo_hw_interface.doctor import _timing
 from servotwin_core.errors import ServotwinError
 from servotwin_core.sensor_spec import Imu
 from support import builtin
@@ -24,7 +24,7 @@ MISTAKES += ["shoulder_lift.register.mode=1"]
 
 @pytest.fixture(autouse=True)
 def few_timed_reads(monkeypatch):
-    monkeypatch.setattr(timing, "_MOST_READS", 25)
+    monkeypatch.setattr(_timing, "_MOST_READS", 25)
 
 
 def power_cycle(robot, emulator):

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from servotwin.bridge.valve import Valve
+from servotwin._bridge.valve import Valve
 from servotwin_core.gate import HOLD, NOT_FINITE, WAITING, SafetyGate
 from support import builtin
 

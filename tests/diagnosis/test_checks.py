@@ -7,7 +7,7 @@ import pytest
 from diagnosis import faulty_logs as logs
 from mujoco_sim_node.params import load_params
 from mujoco_sim_node.plant import Plant
-from replay_compare.diagnosis.checks import check_setup
+from replay_compare.diagnosis._checks import check_setup
 from replay_compare.recorded_settings import differences
 from servotwin_core.log import Log, Series
 from servotwin_core.sensor_spec import Imu

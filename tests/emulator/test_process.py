@@ -14,9 +14,9 @@ from pathlib import Path
 import pytest
 import serial
 
+from servo_emulator._terminal import Terminal
 from servo_emulator.main import serve
 from servo_emulator.server import Emulator
-from servo_emulator.terminal import Terminal
 from servotwin_core.errors import InputError
 from support import robot_file
 

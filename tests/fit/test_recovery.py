@@ -11,7 +11,7 @@ import pytest
 from fitting import chirp_log, hung_quadruped, pace_truth, simulated_log
 from mujoco_sim_node.params import load_params
 from replay_compare.fit import fit
-from replay_compare.fit.parameters import PACE
+from replay_compare.fit._parameters import PACE
 from servotwin_core.errors import InputError
 from servotwin_core.log import Series
 from servotwin_core.units import TICK_RAD

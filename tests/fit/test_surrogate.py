@@ -7,7 +7,7 @@ import pytest
 
 from fitting import chirp_log, steps_log
 from mujoco_sim_node.params import load_params
-from replay_compare.fit.parameters import PARAMETERS
+from replay_compare.fit._parameters import PARAMETERS
 from replay_compare.fit.surrogate import tracks
 from replay_compare.replay import replay
 from servotwin_core.log import Pendulum, Series

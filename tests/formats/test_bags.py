@@ -18,7 +18,7 @@ from ruamel.yaml import YAML
 from bag_making import JOINT_STATE, RECEIVED_NS, STORE, STRING, state
 from replay_compare import formats
 from replay_compare.formats import _bag
-from replay_compare.formats.bag_writer import BagWriter
+from replay_compare.formats._bag_writer import BagWriter
 from replay_compare.read_options import ReadOptions
 from servotwin_core.errors import InputError
 from support import SHARED
@@ -93,7 +93,7 @@ def test_a_killed_writer_loses_nothing_that_was_flushed(tmp_path):
     messages = [state(i / 50, {"a": i / 10}) for i in range(7)]
     code = f"""
 import os, pathlib
-from replay_compare.formats.bag_writer import BagWriter
+from replay_compare.formats._bag_writer import BagWriter
 bag = BagWriter(pathlib.Path({str(tmp_path)!r}))
 for topic in "/joint_states", "/joint_commands_applied":
     bag.add_topic(topic, {JOINT_STATE!r})

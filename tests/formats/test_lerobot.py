@@ -13,8 +13,8 @@ import pytest
 
 from replay_compare import formats
 from replay_compare.read_options import ReadOptions
-from servo_hw_interface.angles import Angles
-from servotwin.calibrate import calibrate
+from servo_hw_interface._angles import Angles
+from servotwin._calibrate import calibrate
 from servotwin_core.errors import InputError
 from servotwin_core.robot import load_robot
 from support import builtin

@@ -9,7 +9,7 @@ from rosbags.highlevel import AnyReader
 from rosbags.typesys import Stores, get_typestore
 
 from replay_compare import formats
-from replay_compare.formats.bag_writer import BagWriter
+from replay_compare.formats._bag_writer import BagWriter
 from servotwin_core.log import Log, Series
 
 STORE = get_typestore(Stores.ROS2_JAZZY)

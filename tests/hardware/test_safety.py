@@ -11,7 +11,7 @@ import pytest
 from hardware.rig import FAMILIES, TICK, rigged, row_of
 from hardware.test_motion import good_read
 from servo_hw_interface.backend import HardwareBackend
-from servotwin import stopping
+from servotwin import _stopping
 from servotwin_core.backend import Level
 from servotwin_core.errors import InputError, ServotwinError
 from support import builtin
@@ -203,8 +203,8 @@ def test_stop_relaxes_a_robot_that_no_run_holds():
 
 
 def test_stop_turns_to_the_run_if_the_port_is_busy_or_mistyped(monkeypatch, tmp_path):
-    monkeypatch.setattr(stopping, "call_trigger", lambda service, _: f"called {service}")
+    monkeypatch.setattr(_stopping, "call_trigger", lambda service, _: f"called {service}")
     with rigged(builtin("pendulum_xl330")) as rig:
-        assert stopping.relax("pendulum_xl330", rig.emulator.port, None) == "called emergency_stop"
+        assert _stopping.relax("pendulum_xl330", rig.emulator.port, None) == "called emergency_stop"
     with pytest.raises(InputError, match=r"(?s)no such port.*A run was stopped"):
-        stopping.relax("pendulum_xl330", str(tmp_path / "absent"), None)
+        _stopping.relax("pendulum_xl330", str(tmp_path / "absent"), None)

@@ -2,7 +2,7 @@ import mujoco
 import numpy as np
 import pytest
 
-from mujoco_sim_node.ghost import Ghost
+from mujoco_sim_node._ghost import Ghost
 from mujoco_sim_node.plant import Plant
 from support import builtin
 

@@ -7,8 +7,8 @@ import pytest
 from rich.console import Console
 
 from replay_compare.playback import Playback
-from servotwin.monitor.screen import draw
-from servotwin.monitor.watch import Watch
+from servotwin._monitor.screen import draw
+from servotwin._monitor.watch import Watch
 from servotwin_core import gate
 from servotwin_core.backend import Level, Status
 from servotwin_core.log import Log, Series

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from replay_compare.metrics.resampling import Track
+from replay_compare._metrics.resampling import Track
 from replay_compare.report._steps import step_figures
 from replay_compare.report._thinning import thinned
 

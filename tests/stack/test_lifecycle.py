@@ -21,7 +21,7 @@ EMULATED = [*SINE, "--backend", "real", "--port", "emulated"]
 
 MANAGER = """
 import json, sys
-from servotwin.client import call, connected
+from servotwin._client import call, connected
 with connected("manager", None) as node:
     from lifecycle_msgs.msg import Transition
     from lifecycle_msgs.srv import ChangeState, GetState

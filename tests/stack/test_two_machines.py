@@ -23,7 +23,7 @@ WRONG_CLOCK = ["faketime", "-m", "-f", "-7 x1.01"]
 """Seven seconds behind, and gaining 10 ms a second."""
 
 LISTENER = """
-from servotwin.client import connected
+from servotwin._client import connected
 with connected("listener", None) as node:
     import rclpy
     from sensor_msgs.msg import JointState

@@ -9,8 +9,8 @@ from geometry_msgs.msg import Twist
 from rcl_interfaces.msg import ParameterDescriptor, SetParametersResult
 from sensor_msgs.msg import JointState
 
-from policy_node.pilot import Pilot
-from policy_node.report_node import Reports
+from policy_node._pilot import Pilot
+from policy_node._report_node import Reports
 from policy_node.settings import PolicySettings
 from servotwin_core import topics
 from servotwin_core.errors import InputError

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from replay_compare.metrics.resampling import Track
-from replay_compare.metrics.stretches import seconds, torque_off
+from replay_compare._metrics.resampling import Track
+from replay_compare._metrics.stretches import seconds, torque_off
 from servotwin_core.log import Log
 
 

@@ -11,7 +11,7 @@ from diagnostic_msgs.msg import DiagnosticArray
 from sensor_msgs.msg import JointState
 from std_msgs.msg import String
 
-from replay_compare.live.session import Session, Side
+from replay_compare._live.session import Session, Side
 from replay_compare.output import Output
 from replay_compare.table import print_comparison
 from replay_compare.terminal import plain

@@ -6,10 +6,10 @@ from statistics import fmean
 from typing import Any
 
 from replay_compare._caveats import caveats
-from replay_compare.metrics.alignment import SAME_CLOCK, Method, align
-from replay_compare.metrics.figures import JointFigures, measure
-from replay_compare.metrics.resampling import Track
-from replay_compare.metrics.stretches import driven
+from replay_compare._metrics.alignment import SAME_CLOCK, Method, align
+from replay_compare._metrics.figures import JointFigures, measure
+from replay_compare._metrics.resampling import Track
+from replay_compare._metrics.stretches import driven
 from servotwin_core.errors import InputError
 from servotwin_core.log import Log, Origin
 

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from replay_compare.metrics.following import Following, following
-from replay_compare.metrics.resampling import Track
-from replay_compare.metrics.stretches import gaps, sampled, seconds, target_gaps, torque_off
+from replay_compare._metrics.following import Following, following
+from replay_compare._metrics.resampling import Track
+from replay_compare._metrics.stretches import gaps, sampled, seconds, target_gaps, torque_off
 from servotwin_core.log import Log, Series
 from servotwin_core.units import Floats
 

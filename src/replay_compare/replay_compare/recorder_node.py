@@ -13,7 +13,7 @@ from geometry_msgs.msg import Twist, TwistStamped
 from sensor_msgs.msg import BatteryState, Imu, JointState
 from std_msgs.msg import String
 
-from replay_compare.recorder import Recorder
+from replay_compare._recorder import Recorder
 from servotwin_core import topics
 from servotwin_core.backend import Level, Status
 from servotwin_core.errors import ServotwinError

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from replay_compare.metrics import notes
+from replay_compare._metrics import notes
 from servotwin_core.errors import InputError
 
 if TYPE_CHECKING:

@@ -5,15 +5,15 @@ from operator import attrgetter
 from threading import RLock
 
 from mujoco_sim_node.plant import Plant
-from servo_emulator.board import Board
-from servo_emulator.device import Device
-from servo_emulator.families import family_of
+from servo_emulator._board import Board
+from servo_emulator._device import Device
+from servo_emulator._families import family_of
+from servo_emulator._injector import Injector
+from servo_emulator._line import Line, Reply
+from servo_emulator._mechanics import Mechanics
+from servo_emulator._servo import Servo, Write
+from servo_emulator._wire import BITS_PER_BYTE, BROADCAST, SYNC_WRITE, Parser
 from servo_emulator.faults import parse_faults
-from servo_emulator.injector import Injector
-from servo_emulator.line import Line, Reply
-from servo_emulator.mechanics import Mechanics
-from servo_emulator.servo import Servo, Write
-from servo_emulator.wire import BITS_PER_BYTE, BROADCAST, SYNC_WRITE, Parser
 from servotwin_core.robot import Robot
 
 _MAX_GAP_S = 1.5e-3

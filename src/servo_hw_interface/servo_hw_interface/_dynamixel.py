@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator
 from functools import lru_cache
 
-from servo_hw_interface.framing import BROADCAST, CORRUPT, SHORT, Frame, Framing
+from servo_hw_interface._framing import BROADCAST, CORRUPT, SHORT, Frame, Framing
 
 
 class Dynamixel(Framing):

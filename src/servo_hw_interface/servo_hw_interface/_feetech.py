@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Iterator
 
-from servo_hw_interface.framing import BROADCAST, CORRUPT, SHORT, Frame, Framing
+from servo_hw_interface._framing import BROADCAST, CORRUPT, SHORT, Frame, Framing
 
 
 class Feetech(Framing):

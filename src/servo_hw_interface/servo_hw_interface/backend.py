@@ -6,17 +6,17 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from typing import Any
 
-from servo_hw_interface.angles import Angles
-from servo_hw_interface.bus import Bus
-from servo_hw_interface.drive import Drive, release_all
-from servo_hw_interface.guard import Fault, Guard
-from servo_hw_interface.health import health
+from servo_hw_interface._angles import Angles
+from servo_hw_interface._bus import Bus
+from servo_hw_interface._drive import Drive, release_all
+from servo_hw_interface._guard import Fault, Guard
+from servo_hw_interface._health import health
+from servo_hw_interface._prepare import Prepared, prepare
+from servo_hw_interface._sampler import Sampler
+from servo_hw_interface._sensors import Sensors, open_sensors
+from servo_hw_interface._servos import Servos
+from servo_hw_interface._wiring import checked_family
 from servo_hw_interface.port import is_pseudo_terminal
-from servo_hw_interface.prepare import Prepared, prepare
-from servo_hw_interface.sampler import Sampler
-from servo_hw_interface.sensors import Sensors, open_sensors
-from servo_hw_interface.servos import Servos
-from servo_hw_interface.wiring import checked_family
 from servotwin_core.backend import Level, Reading, Status
 from servotwin_core.errors import ServotwinError
 from servotwin_core.log import Origin

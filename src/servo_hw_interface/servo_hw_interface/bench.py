@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from typing import Protocol
 
-from servo_hw_interface.bus import Bus
-from servo_hw_interface.drive import release_all
-from servo_hw_interface.family import ServoFamily
-from servo_hw_interface.servos import Servos
-from servo_hw_interface.wiring import checked_family
+from servo_hw_interface._bus import Bus
+from servo_hw_interface._drive import release_all
+from servo_hw_interface._family import ServoFamily
+from servo_hw_interface._servos import Servos
+from servo_hw_interface._wiring import checked_family
 from servotwin_core.errors import ServotwinError
 from servotwin_core.robot import Robot
 

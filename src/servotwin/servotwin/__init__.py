@@ -10,10 +10,10 @@ from servotwin_core import __version__
 from servotwin_core.errors import InputError, ServotwinError
 
 if TYPE_CHECKING:
+    from replay_compare._metrics.spectrum import ResponsePoint
     from replay_compare.comparison import Comparison, JointFigures
     from replay_compare.diagnosis import Diagnosis, Finding
     from replay_compare.fit import Fit, load_fit, save_fit
-    from replay_compare.metrics.spectrum import ResponsePoint
     from replay_compare.read_options import ReadOptions
     from replay_compare.report.save import save_report
     from replay_compare.thresholds import Thresholds, Verdict
@@ -53,7 +53,7 @@ _HOMES = {
     "replay_compare.comparison": ("JointFigures",),
     "replay_compare.diagnosis": ("Diagnosis", "Finding"),
     "replay_compare.fit": ("Fit", "load_fit", "save_fit"),
-    "replay_compare.metrics.spectrum": ("ResponsePoint",),
+    "replay_compare._metrics.spectrum": ("ResponsePoint",),
     "replay_compare.report.save": ("save_report",),
     "replay_compare.thresholds": ("Thresholds", "Verdict"),
     "servotwin_core.log": ("Series",),

@@ -7,17 +7,17 @@ from pathlib import Path
 import numpy as np
 
 from mujoco_sim_node.params import Params, load_params
+from replay_compare.diagnosis._checks import GAIN, Checked, check_setup
+from replay_compare.diagnosis._finding import Finding
 from replay_compare.diagnosis._next import fit_flags, must_record_again
 from replay_compare.diagnosis._replays import Replays
+from replay_compare.diagnosis._result import Diagnosis, JointGap
 from replay_compare.diagnosis._search import search
 from replay_compare.diagnosis._shares import share_mistakes, split
 from replay_compare.diagnosis._stiffness import with_best_gains
 from replay_compare.diagnosis._timing import base_moved, lag, with_sensor_delays
 from replay_compare.diagnosis._transfer import Trial, Twist
 from replay_compare.diagnosis._twin import Twin
-from replay_compare.diagnosis.checks import GAIN, Checked, check_setup
-from replay_compare.diagnosis.finding import Finding
-from replay_compare.diagnosis.result import Diagnosis, JointGap
 from replay_compare.fit import fit
 from replay_compare.formats import require_radians
 from servotwin_core.errors import InputError, ServotwinError

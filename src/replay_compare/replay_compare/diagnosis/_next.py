@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from replay_compare.diagnosis.finding import Finding
+from replay_compare.diagnosis._finding import Finding
 
 _IN_THE_LOG = ("degrees", "swapped", "inverted", "offset")
 _PARAMETERS = {

@@ -5,7 +5,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from replay_compare.diagnosis.result import Diagnosis, Transfer
+from replay_compare.diagnosis._result import Diagnosis, Transfer
 from replay_compare.terminal import plain
 
 

@@ -6,11 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 from replay_compare.diagnosis._alike import common
+from replay_compare.diagnosis._finding import Finding
 from replay_compare.diagnosis._replays import Replays
 from replay_compare.diagnosis._shapley import shapley
 from replay_compare.diagnosis._twin import Twin
 from replay_compare.diagnosis._wording import advice, changes, size_of
-from replay_compare.diagnosis.finding import Finding
 from servotwin_core.units import Floats
 
 _LEAST_SHARE = 0.01

@@ -7,9 +7,9 @@ import numpy as np
 
 from mujoco_sim_node.params import ServoParams
 from replay_compare.diagnosis._alike import ALIKE_DELAY_S, MOST
+from replay_compare.diagnosis._checks import GAIN
 from replay_compare.diagnosis._replays import Replays
 from replay_compare.diagnosis._twin import Twin
-from replay_compare.diagnosis.checks import GAIN
 from servotwin_core.units import TICK_RAD, Floats
 
 _FEWEST_PEERS = 3

@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from replay_compare._metrics.delay import Unsupported, find_delay
+from replay_compare._metrics.resampling import Track
 from replay_compare.diagnosis._replays import Replays
 from replay_compare.diagnosis._twin import Twin
-from replay_compare.metrics.delay import Unsupported, find_delay
-from replay_compare.metrics.resampling import Track
 from replay_compare.recorded_settings import recorded_base
 from servotwin_core.log import Log, Series
 

@@ -2,8 +2,8 @@
 
 from replay_compare.fit._choices import parse_bounds
 from replay_compare.fit._fit import Progress, fit
+from replay_compare.fit._result import Estimate, Fit, Score, check_destination, load_fit, save_fit
 from replay_compare.fit._table import print_fit, progress_bar
-from replay_compare.fit.result import Estimate, Fit, Score, check_destination, load_fit, save_fit
 
 __all__ = [
     "Estimate",

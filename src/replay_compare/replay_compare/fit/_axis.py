@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from replay_compare.fit.parameters import PARAMETERS
+from replay_compare.fit._parameters import PARAMETERS
 from servotwin_core.units import Floats
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from mujoco_sim_node.params import ServoParams
-from replay_compare.fit.parameters import FRICTION, PARAMETERS, TABLE
+from replay_compare.fit._parameters import FRICTION, PARAMETERS, TABLE
 from servotwin_core.errors import InputError, unknown
 from servotwin_core.robot import Robot
 

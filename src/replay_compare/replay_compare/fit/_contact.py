@@ -9,8 +9,8 @@ import numpy as np
 from mujoco_sim_node.params import Params, ServoParams
 from mujoco_sim_node.plant import Plant
 from mujoco_sim_node.table import lowest_point
+from replay_compare.fit._parameters import TABLE
 from replay_compare.fit._problem import Problem, Subject, Values, block_losses
-from replay_compare.fit.parameters import TABLE
 from replay_compare.fit.surrogate import Loads
 from servotwin_core.errors import InputError
 from servotwin_core.robot import Robot

@@ -15,12 +15,12 @@ from mujoco_sim_node.params import Params, load_params
 from replay_compare.fit import _blocks, _contact, _intervals, _registers
 from replay_compare.fit._choices import Rules, resolve
 from replay_compare.fit._circumstances import look
+from replay_compare.fit._parameters import TABLE, friction_model
 from replay_compare.fit._problem import Subject
 from replay_compare.fit._refinement import Refined, refine
+from replay_compare.fit._result import Estimate, Fit, Part, Score
 from replay_compare.fit._scores import scores
 from replay_compare.fit._selection import select
-from replay_compare.fit.parameters import TABLE, friction_model
-from replay_compare.fit.result import Estimate, Fit, Part, Score
 from replay_compare.fit.surrogate import Loads, join_tracks, measure_loads
 from replay_compare.replay import Stage, stage
 from servotwin_core.errors import InputError

@@ -4,9 +4,9 @@ import numpy as np
 from scipy.special import stdtrit
 
 from mujoco_sim_node.params import ServoParams
+from replay_compare.fit._parameters import PACE, PARAMETERS
 from replay_compare.fit._problem import Problem, Slopes
-from replay_compare.fit.parameters import PACE, PARAMETERS
-from replay_compare.fit.result import Estimate
+from replay_compare.fit._result import Estimate
 from servotwin_core.units import Bools, Floats
 
 _QUANTILE = 0.975

@@ -13,7 +13,7 @@ from replay_compare.fit import _loss
 from replay_compare.fit._axis import Axis, make_axis
 from replay_compare.fit._blocks import BLOCKS, SEARCH_STEP_S, Blocked
 from replay_compare.fit._choices import Rules
-from replay_compare.fit.parameters import EXTRAS, PARAMETERS
+from replay_compare.fit._parameters import EXTRAS, PARAMETERS
 from servotwin_core.units import Floats
 
 Values = dict[str, float]

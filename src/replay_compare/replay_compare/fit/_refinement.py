@@ -9,11 +9,11 @@ import numpy as np
 from mujoco_sim_node.params import Params, ServoParams
 from replay_compare.fit import _contact, _intervals
 from replay_compare.fit._descent import DIFFERENCE, descend
+from replay_compare.fit._parameters import PARAMETERS, TABLE
 from replay_compare.fit._problem import Map, Problem, Subject, Values, Variable
 from replay_compare.fit._registers import with_own_limits
+from replay_compare.fit._result import Estimate
 from replay_compare.fit._selection import Candidate
-from replay_compare.fit.parameters import PARAMETERS, TABLE
-from replay_compare.fit.result import Estimate
 from servotwin_core.units import TICK_RAD, Floats
 
 Replay = Callable[[Params], Mapping[str, Floats]]

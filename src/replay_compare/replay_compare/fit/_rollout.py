@@ -11,7 +11,7 @@ from mujoco_sim_node import law
 from mujoco_sim_node.law import Record, Records, compiled
 from replay_compare.fit import _lanes, _mechanics
 from replay_compare.fit._lanes import LANES, VECTOR, accessor, inlined
-from replay_compare.fit.parameters import FRICTION_TERMS
+from replay_compare.fit._parameters import FRICTION_TERMS
 from servotwin_core.units import Floats
 
 

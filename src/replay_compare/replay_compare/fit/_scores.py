@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from replay_compare.fit.result import Score
+from replay_compare.fit._result import Score
 from servotwin_core.units import Bools, Floats
 
 

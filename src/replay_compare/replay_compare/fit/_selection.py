@@ -11,8 +11,8 @@ import numpy as np
 from mujoco_sim_node.params import ServoParams
 from replay_compare.fit._descent import Minimum, descend
 from replay_compare.fit._loss import LEAST_LOSS
+from replay_compare.fit._parameters import FRICTION, FRICTION_TERMS, PACE, PARAMETERS, SKETCH, TABLE
 from replay_compare.fit._problem import Problem, Subject, Values, Variable
-from replay_compare.fit.parameters import FRICTION, FRICTION_TERMS, PACE, PARAMETERS, SKETCH, TABLE
 from servotwin_core.units import TICK_RAD, Floats
 
 _TOLERANCE = 0.004

@@ -13,8 +13,8 @@ from rich.text import Text
 
 from mujoco_sim_node.params import ServoParams
 from replay_compare.fit import _fit
-from replay_compare.fit.parameters import PARAMETERS
-from replay_compare.fit.result import Estimate, Fit, Score
+from replay_compare.fit._parameters import PARAMETERS
+from replay_compare.fit._result import Estimate, Fit, Score
 from replay_compare.terminal import plain, print_warnings
 
 

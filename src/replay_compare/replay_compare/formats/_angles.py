@@ -6,9 +6,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from replay_compare._metrics.resampling import Track
 from replay_compare.formats._false_samples import false_samples
 from replay_compare.formats._wraps import TURN, unwrapped
-from replay_compare.metrics.resampling import Track
 from servotwin_core.errors import InputError
 from servotwin_core.log import Log, Series
 from servotwin_core.units import Floats

@@ -7,9 +7,9 @@ from rosbags.typesys import Stores, get_typestore
 
 from replay_compare._series import side_by_side
 from replay_compare.formats import _run_info
+from replay_compare.formats._bag_writer import BagWriter
 from replay_compare.formats._joint_messages import JOINT_STATE
 from replay_compare.formats._sensors import SENSORS, messages
-from replay_compare.formats.bag_writer import BagWriter
 from servotwin_core.errors import InputError
 from servotwin_core.log import Log, Series
 from servotwin_core.topics import APPLIED, RUN_INFO, STATES, TORQUE

@@ -5,9 +5,9 @@ from typing import Literal
 
 import numpy as np
 
+from replay_compare._metrics.stretches import gaps, sampled, seconds
 from replay_compare.formats._angles import as_continuous, continuous, past_a_turn, repaired
 from replay_compare.formats._timestamps import finite, in_order
-from replay_compare.metrics.stretches import gaps, sampled, seconds
 from servotwin_core.errors import InputError
 from servotwin_core.log import Log, Series
 from servotwin_core.robot import MAX_JOINTS

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from replay_compare._metrics.resampling import GAP_PERIODS, Track, around, thin
 from replay_compare.formats._wraps import shortest, wrap_steps
-from replay_compare.metrics.resampling import GAP_PERIODS, Track, around, thin
 from servotwin_core.units import Bools, Floats
 
 _MOST_IN_A_ROW = 8

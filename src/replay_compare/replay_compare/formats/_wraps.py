@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from replay_compare.metrics.resampling import GAP_PERIODS, Track, around, thin
+from replay_compare._metrics.resampling import GAP_PERIODS, Track, around, thin
 from servotwin_core.units import Floats
 
 TURN = 2 * math.pi

@@ -69,7 +69,7 @@ def _scores(scores: Mapping[str, Any], joints: list[str], order: list[str]) -> T
 
 
 def _parameters(fit: Mapping[str, Any], joint: str) -> list[Block]:
-    from replay_compare.fit.parameters import PARAMETERS  # Its package loads Numba.
+    from replay_compare.fit._parameters import PARAMETERS  # Its package loads Numba.
 
     fitted, left = [], []
     for name, each in fit["estimates"][joint].items():

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from replay_compare._metrics.resampling import GAP_PERIODS, Track
+from replay_compare._metrics.spectrum import ResponsePoint
 from replay_compare.comparison import Comparison
-from replay_compare.metrics.resampling import GAP_PERIODS, Track
-from replay_compare.metrics.spectrum import ResponsePoint
 from replay_compare.report._chart import Chart, Curve, Ink, Panel, Shape
 from replay_compare.report._page import Block, Table, mrad, number
 from replay_compare.report._steps import step_figures

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from replay_compare.metrics.resampling import GAP_PERIODS, Track, thin
+from replay_compare._metrics.resampling import GAP_PERIODS, Track, thin
 from servotwin_core.units import Floats
 
 _LEAST_STEP_RAD = 0.05

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from replay_compare.metrics.resampling import thin
+from replay_compare._metrics.resampling import thin
 from replay_compare.report._chart import Chart, Curve, Ink, Panel, Shape
 from replay_compare.report._page import Block, Cell, Page, Section, Table, counted, number
 

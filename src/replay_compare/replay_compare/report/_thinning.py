@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from replay_compare.metrics.resampling import GAP_PERIODS, Track
+from replay_compare._metrics.resampling import GAP_PERIODS, Track
 from servotwin_core.units import Floats
 
 

@@ -4,12 +4,12 @@ import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
+from servo_hw_interface._angles import Angles
 from servo_hw_interface._difference import POSITION_LIMITS, Difference
-from servo_hw_interface.angles import Angles
+from servo_hw_interface._family import RETURN_DELAY_S
+from servo_hw_interface._registers import Values
+from servo_hw_interface._servos import Servos
 from servo_hw_interface.doctor.report import SettingRow
-from servo_hw_interface.family import RETURN_DELAY_S
-from servo_hw_interface.registers import Values
-from servo_hw_interface.servos import Servos
 
 _UNITS = {
     "p": "duty/rad",

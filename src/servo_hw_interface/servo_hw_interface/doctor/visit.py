@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 
 from servo_hw_interface.bench import Person
-from servo_hw_interface.doctor.examine import examine
-from servo_hw_interface.doctor.repair import Repair
+from servo_hw_interface.doctor._examine import examine
+from servo_hw_interface.doctor._repair import Repair
+from servo_hw_interface.doctor._search import recount, take_census
 from servo_hw_interface.doctor.report import Report
-from servo_hw_interface.doctor.search import recount, take_census
 from servo_hw_interface.doctor.settings import Simulated
 from servotwin_core.robot import Robot
 

@@ -5,23 +5,23 @@ import sys
 import typer
 
 from servotwin.cli import (
-    calibrate,
-    compare,
-    convert,
-    demo,
-    diagnose,
-    doctor,
-    emulate,
-    export,
-    fit,
-    inspect,
-    monitor,
-    policy,
-    replay,
-    robot,
-    run,
-    stop,
-    sweep,
+    _calibrate,
+    _compare,
+    _convert,
+    _demo,
+    _diagnose,
+    _doctor,
+    _emulate,
+    _export,
+    _fit,
+    _inspect,
+    _monitor,
+    _policy,
+    _replay,
+    _robot,
+    _run,
+    _stop,
+    _sweep,
 )
 from servotwin_core import __version__
 from servotwin_core.errors import ServotwinError
@@ -30,27 +30,27 @@ _app = typer.Typer(
     add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
 )
 for _command in (
-    demo.demo,
-    inspect.inspect,
-    convert.convert,
-    replay.replay,
-    compare.compare,
-    diagnose.diagnose,
-    fit.fit,
-    sweep.sweep,
-    export.export,
-    robot.robot,
-    doctor.doctor,
-    calibrate.calibrate,
-    run.run,
-    monitor.monitor,
-    policy.policy,
-    stop.stop,
-    emulate.emulate,
+    _demo.demo,
+    _inspect.inspect,
+    _convert.convert,
+    _replay.replay,
+    _compare.compare,
+    _diagnose.diagnose,
+    _fit.fit,
+    _sweep.sweep,
+    _export.export,
+    _robot.robot,
+    _doctor.doctor,
+    _calibrate.calibrate,
+    _run.run,
+    _monitor.monitor,
+    _policy.policy,
+    _stop.stop,
+    _emulate.emulate,
 ):
     _app.command(
         short_help=(_command.__doc__ or "").partition(".")[0] + ".",  # Or it is cut off at the line's end.
-        context_settings={"ignore_unknown_options": _command is fit.fit},  # For `--validate LOG...`.
+        context_settings={"ignore_unknown_options": _command is _fit.fit},  # For `--validate LOG...`.
     )(_command)
 
 

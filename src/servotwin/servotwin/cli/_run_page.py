@@ -5,9 +5,9 @@ from pathlib import Path
 
 import servotwin
 from replay_compare.output import Output
-from servotwin.stack import supervisor
-from servotwin.stack.description import new_bag
-from servotwin.stack.options import RunOptions
+from servotwin._stack import supervisor
+from servotwin._stack.description import new_bag
+from servotwin._stack.options import RunOptions
 from servotwin_core.errors import InputError, ServotwinError
 
 

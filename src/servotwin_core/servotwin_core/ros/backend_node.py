@@ -14,7 +14,7 @@ from servotwin_core.backend import Backend, Level, Reading, Status
 from servotwin_core.errors import ServotwinError
 from servotwin_core.robot import Robot
 from servotwin_core.ros import qos
-from servotwin_core.ros.backend_topics import BackendTopics
+from servotwin_core.ros._backend_topics import BackendTopics
 from servotwin_core.ros.host import Host, waiting
 from servotwin_core.ros.messages import floats
 from servotwin_core.run_info import describe_run

@@ -1,0 +1,106 @@
+"""A run's figures, added up from those of its pieces."""
+
+import math
+from collections import Counter
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from replay_compare._metrics.figures import JointFigures, measure
+from replay_compare._metrics.resampling import Track
+from servotwin_core.log import Series
+
+_AVERAGED = ("delay_ms", "mae_rad", "rmse_rad", "bias_rad", "mae_after_delay_rad")
+_NORMAL_95 = 1.96
+_GAP_S, _GAP_PERIODS = 1.0, 10
+"""Both must be exceeded, as for the warning about a bag."""
+_WORTH_A_WORD_S = 0.5
+
+
+class JointTotal:
+    """Means over the pieces, weighted by their samples. A phase has no mean across frequencies."""
+
+    def __init__(self) -> None:
+        self._pieces = 0
+        self._weights: Counter[str] = Counter()
+        self._sums = dict.fromkeys(_AVERAGED, 0.0)
+        self._squares = dict.fromkeys(_AVERAGED, 0.0)
+        self._doubt_squares = self._timed = 0.0
+        self._liveliest, self._liveliness = JointFigures(), (False, False, -1.0)
+
+    def add(self, twin: Track, robot: Track) -> None:
+        """Measure one more piece of the run."""
+        figures = measure(twin, robot)
+        shared = robot.values[twin.covers(robot.time)]
+        weight = len(shared)
+        self._pieces += 1
+        for name in _AVERAGED:
+            if (value := getattr(figures, name)) is not None:
+                self._weights[name] += weight
+                self._sums[name] += weight * value
+                self._squares[name] += weight * value**2
+        if figures.delay_ci_ms is not None:
+            self._timed += 1
+            self._doubt_squares += (weight * figures.delay_ci_ms) ** 2
+        motion = float(weight * shared.var()) if weight else 0.0
+        liveliness = figures.delay_ms is not None, figures.phase_deg is not None, motion
+        if liveliness > self._liveliness:
+            self._liveliest, self._liveliness = figures, liveliness
+
+    def figures(self) -> JointFigures:
+        """Those of all the pieces so far."""
+        if self._pieces == 1:
+            return self._liveliest
+        weights = +self._weights
+        means: dict[str, Any] = {name: self._sums[name] / weight for name, weight in weights.items()}
+        if weight := weights["rmse_rad"]:
+            means["rmse_rad"] = math.sqrt(self._squares["rmse_rad"] / weight)
+        if weight := weights["delay_ms"]:
+            scatter = max(self._squares["delay_ms"] / weight - means["delay_ms"] ** 2, 0)
+            between = _NORMAL_95 * math.sqrt(scatter / max(self._timed - 1, 1))
+            means["delay_ci_ms"] = max(math.sqrt(self._doubt_squares) / weight, between)
+        return replace(self._liveliest, **means)
+
+
+class Coverage:
+    """How much of the run could not be compared."""
+
+    def __init__(self, period: float) -> None:
+        self._period = period
+        self._start: float | None = None
+        self._end = self._silent_s = self._alone_s = 0.0
+        self._gaps = 0
+
+    @property
+    def seconds(self) -> float:
+        """From the robot's first state to its last."""
+        return 0.0 if self._start is None else self._end - self._start
+
+    def add(self, twin: Series, robot: Series) -> None:
+        """Take both sides' positions over the next piece of the run."""
+        if not len(robot):
+            return
+        if self._start is None:
+            self._start = self._end = float(robot.time[0])
+        steps = np.diff(robot.time, prepend=self._end)
+        self._end = float(robot.time[-1])
+        gap = steps > max(_GAP_S, _GAP_PERIODS * self._period)
+        self._gaps += int(gap.sum())
+        self._silent_s += float(steps[gap].sum())
+        known = twin.time[np.isfinite(twin.values).any(axis=1)]
+        self._alone_s += float(steps[~gap & ~Track(known, known).covers(robot.time)].sum())
+
+    def warnings(self) -> list[str]:
+        """What was left out, in words."""
+        found = []
+        if self._gaps:
+            found.append(
+                f"no states came for {self._silent_s:.1f} s, in {self._gaps} gap(s); that time is left out"
+            )
+        if self._alone_s > _WORTH_A_WORD_S:
+            found.append(
+                f"the twin has no positions for {self._alone_s:.1f} s of the robot's states, as it lost "
+                "messages or fell behind; that time is left out"
+            )
+        return found

@@ -1,0 +1,207 @@
+"""Put two logs on one clock by their targets. Positions would erase the delay being measured."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from replay_compare._metrics.curve_offset import Offset, curve_offset
+from replay_compare._metrics.edge_offset import edge_offset
+from replay_compare._metrics.offset_search import search
+from replay_compare._metrics.resampling import DROP_PERIODS, spread, thin
+from replay_compare._metrics.targets import PROBES, Pair, Targets
+from servotwin_core.log import Log
+
+Method = Literal["same_clock", "targets", "policy_start", "none"]
+
+_RAMP_S = 1.0
+"""A run ramps from its own robot's pose, so targets may differ at first. For logs that do not say."""
+_START_S = 0.1
+"""By how much a ramp's end may be late."""
+_START_TARGETS = 50
+_SETTLE_S = 0.2
+"""For a servo to catch up with the end of its ramp."""
+_SAME = 0.005
+"""RMS difference of the targets, as a share of the motion, up to which they are the same."""
+_SIMILAR = 0.15
+"""The same, up to which they are one motion that was clamped or filtered differently."""
+_COPIED = 1e-5
+"""rad. A policy's targets are the same as another log's only if that log replays them."""
+_SCATTER_FLOOR_S = 5e-4
+"""Timing error that interpolation alone can leave."""
+_STALL_SHARE = 0.01
+"""Of the samples: the worst are left out of the difference, as stamped after a stall."""
+_LIKE_FOR_LIKE = "`servotwin replay` is the like-for-like test"
+
+
+@dataclass(frozen=True)
+class Alignment:
+    """How two logs were put on one clock."""
+
+    method: Method
+    offset: float = 0.0
+    """s, real's clock minus sim's."""
+    doubt: float = 0.0
+    """s, half-width of a 95 % interval."""
+    warnings: tuple[str, ...] = ()
+    settled: float = -np.inf
+    """On sim's clock. Until then the robots were answering different start-up ramps."""
+
+
+SAME_CLOCK = Alignment("same_clock")
+
+
+@dataclass(frozen=True)
+class _Match:
+    offset: Offset
+    overlap: float
+    """s."""
+    difference: float
+    """RMS, as a share of the motion."""
+    settled: float = -np.inf
+
+    def alignment(self, *warnings: str) -> Alignment:
+        return Alignment("targets", self.offset.seconds, self.offset.doubt, warnings, self.settled)
+
+
+def align(sim: Log, real: Log, joints: Sequence[str]) -> Alignment:
+    """Find the offset between the logs' clocks from the targets of `joints`."""
+    every = [(Targets.from_log(sim, joint), Targets.from_log(real, joint)) for joint in joints]
+    pairs = [pair for pair in every if pair[0].moves and pair[1].moves]
+    starts = _start(real) - _start(sim)
+    if not all(any(track.moves for track in tracks) for tracks in zip(*every, strict=True)):
+        why = "constant or missing targets cannot align two logs: they were laid start to start"
+        return Alignment("none", starts, warnings=(f"{why}, and delay and phase are not reported",))
+
+    sent = all("policy" in log.run_info for log in (sim, real))
+    closed_loop = any(isinstance(log.run_info.get("policy"), Mapping) for log in (sim, real))
+    ramps = [ramp for log in (sim, real) if (ramp := _ramp(log)) is not None]
+    ramp = max(ramps, default=_RAMP_S) + _START_S
+    trials = [_match(pairs, guess, sent, ramp) for guess in (*search(pairs), starts)] if pairs else []
+    matches = [match for match in trials if match]
+    same = [match for match in matches if match.difference <= _SAME]
+    if closed_loop:
+        same = [match for match in same if _copied(pairs, match.offset.seconds)]
+    if same:
+        best = _longest(same, starts, max(track.period for track in pairs[0]))
+        return best.alignment(*_short_overlap(pairs, best))
+
+    if matches and not closed_loop:
+        shortest = min(_duration(pairs))
+        long = [match for match in matches if match.overlap > shortest / 2]
+        best = min(long or matches, key=lambda match: match.difference)
+        at_start = [m.difference for m in matches if abs(m.offset.seconds - starts) < ramp / 2]
+        elsewhere = bool(long) and min(at_start, default=np.inf) > max(3 * best.difference, _SIMILAR)
+        if best.difference <= _SIMILAR and (sent or elsewhere):
+            why = f"the targets differ by {best.difference:.1%} of the motion where they match best"
+            return best.alignment(f"{why}; {_LIKE_FOR_LIKE}")
+    why = "the targets differ, as in two closed-loop runs, so the logs were aligned on the policy's start"
+    settled = (
+        _start(sim) + ramp + _SETTLE_S if ramps and sim.targets.time[-1] > _start(sim) + ramp + 1 else -np.inf
+    )
+    offset = _usual_offset(sim, real, starts) if sent else starts
+    return Alignment("policy_start", offset, warnings=(f"{why}; {_LIKE_FOR_LIKE}",), settled=settled)
+
+
+def _ramp(log: Log) -> float | None:
+    match log.run_info:
+        case {"robot": {"safety": {"ramp_s": float(seconds)}}}:
+            return seconds
+    return None
+
+
+def _usual_offset(sim: Log, real: Log, starts: float) -> float:
+    """The first target may have left late. Both runs send one a period, so the next ones say by how much."""
+    count = min(len(sim.targets), len(real.targets), _START_TARGETS)
+    if count < _START_TARGETS:
+        return starts
+    period, other = (np.median(np.diff(log.targets.time[:count])) for log in (sim, real))
+    late = real.targets.time[:count] - sim.targets.time[:count] - starts
+    if abs(period - other) > 0.05 * period:
+        return starts
+    return starts + float(np.median((late + period / 2) % period - period / 2))
+
+
+def _start(log: Log) -> float:
+    """When the first target was sent; failing that, when the log begins."""
+    sent = np.isfinite(log.targets.values).any(axis=1)
+    return float(log.targets.time[sent.argmax()] if sent.any() else log.positions.time[0])
+
+
+def _duration(pairs: Sequence[Pair]) -> list[float]:
+    return [max(track.time[-1] - track.time[0] for track in tracks) for tracks in zip(*pairs, strict=True)]
+
+
+def _shared(pairs: Sequence[Pair], offset: float) -> tuple[float, float]:
+    """From when to when, on sim's clock, both logs have targets."""
+    start = min(max(sim.time[0], real.time[0] - offset) for sim, real in pairs)
+    return start, max(min(sim.time[-1], real.time[-1] - offset) for sim, real in pairs)
+
+
+def _match(pairs: Sequence[Pair], guess: float, sent: bool, ramp: float) -> _Match | None:
+    """Refine a guess, leaving out the ramp if that is what differs."""
+    start, end = _shared(pairs, guess)
+    found = []
+    for since in (start, start + ramp) if end - start > ramp + 1 else (start,):
+        if offset := _refine(pairs, guess, since, sent):
+            first, last = _shared(pairs, offset.seconds)
+            found.append(_Match(offset, last - first, _difference(pairs, offset.seconds, since)))
+    if len(found) == 2:
+        whole, late = found
+        ramp_differs = whole.offset.scatter > 1.3 * late.offset.scatter
+        if whole.difference > 2 * late.difference + _SAME / 10:
+            return replace(late, settled=start + ramp + _SETTLE_S)
+        return late if ramp_differs and late.difference <= max(whole.difference, _SAME) else whole
+    return found[0] if found else None
+
+
+def _refine(pairs: Sequence[Pair], guess: float, since: float, sent: bool) -> Offset | None:
+    smooth = [pair for pair in pairs if not (pair[0].stepwise or pair[1].stepwise)]
+    stepwise = [pair for pair in pairs if pair[0].stepwise or pair[1].stepwise]
+    offsets = [curve_offset(smooth, guess, since)] if smooth else []
+    if stepwise:
+        by_edges = edge_offset(stepwise, guess, since, stamped_when_sent=sent)
+        offsets.append(by_edges or curve_offset(stepwise, guess, since))
+    return next(filter(None, offsets), None)
+
+
+def _difference(pairs: Sequence[Pair], offset: float, since: float) -> float:
+    """What jitter, holding and rounding cannot explain: RMS, as a share of the motion."""
+    error = motion = 0.0
+    for sim, real in pairs:
+        probes = spread(int(np.searchsorted(real.time, since + offset)), len(real), PROBES)
+        probes = probes[sim.interval(real.time[probes] - offset) <= DROP_PERIODS * sim.period]
+        if len(probes):
+            values = real.values[probes]
+            outside = np.sort(sim.outside(real.time[probes] - offset, values))
+            error += np.sum(outside[: len(outside) - int(_STALL_SHARE * len(outside)) - 1] ** 2)
+            motion += np.sum((values - values.mean()) ** 2)
+    return float(np.sqrt(error / motion)) if motion > _COPIED**2 else np.inf
+
+
+def _copied(pairs: Sequence[Pair], offset: float) -> bool:
+    """Whether nearly every target of real is, to rounding, one that sim had at about that time."""
+    copies = []
+    for sim, real in pairs:
+        probes = thin(real.changes, PROBES)
+        probes = probes[sim.covers(real.time[probes] - offset)]
+        index = np.clip(sim.before(real.time[probes] - offset) + np.arange(-1, 3)[:, None], 0, len(sim) - 1)
+        copies.append(np.abs(sim.values[index] - real.values[probes]).min(axis=0) < _COPIED)
+    copied = np.concatenate(copies)
+    return bool(copied.sum() > 0.8 * len(copied))
+
+
+def _longest(matches: Sequence[_Match], starts: float, period: float) -> _Match:
+    """Of matches as good as the best, the longest; of those, the nearest to starting together."""
+    least = min(match.offset.scatter for match in matches)
+    good = [match for match in matches if match.offset.scatter <= 3 * least + _SCATTER_FLOOR_S]
+    most = max(match.overlap for match in good)
+    long = [match for match in good if match.overlap >= most - 2 * period]
+    return min(long, key=lambda match: abs(match.offset.seconds - starts))
+
+
+def _short_overlap(pairs: Sequence[Pair], match: _Match) -> tuple[str, ...]:
+    if match.overlap >= min(_duration(pairs)) / 2:
+        return ()
+    return (f"the logs' targets match for only {match.overlap:.1f} s, and only that part is compared",)

@@ -1,0 +1,112 @@
+"""The figures of one joint, from its two tracks."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from replay_compare._metrics import notes
+from replay_compare._metrics.alignment import SAME_CLOCK, Alignment
+from replay_compare._metrics.delay import Unsupported, find_delay
+from replay_compare._metrics.resampling import Track
+from replay_compare._metrics.spectrum import ResponsePoint, Spectrum
+from servotwin_core.units import TICK_RAD, Floats
+
+_STILL_RAD = 4.5 * TICK_RAD
+"""A joint at rest flickers by up to two ticks either way."""
+_LEAST_SAMPLES = 12
+"""To tell a delay from an offset and a gain, with some left over to judge the fit."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class JointFigures:
+    """Real against sim, as docs/metrics.md defines it. None where the data cannot say; `note` tells why."""
+
+    delay_ms: float | None = None
+    """Positive: real is late."""
+    delay_ci_ms: float | None = None
+    """Half-width of the delay's 95 % interval."""
+    mae_rad: float | None = None
+    rmse_rad: float | None = None
+    bias_rad: float | None = None
+    """The mean of real minus sim, unshifted, as the two before it are."""
+    mae_after_delay_rad: float | None = None
+    phase_deg: float | None = None
+    """At `frequency_hz`. Positive: real is late."""
+    gain: float | None = None
+    """Real's amplitude over sim's, at `frequency_hz`."""
+    frequency_hz: float | None = None
+    """The strongest frequency of sim's motion."""
+    response: tuple[ResponsePoint, ...] | None = None
+    note: str | None = None
+
+    @property
+    def mismatched(self) -> bool:
+        """Whether a figure is missing because the logs disagree, and not for want of motion."""
+        note = self.note or ""
+        stuck = notes.STILL_IN in note and (self.mae_rad or 0) > 2 * _STILL_RAD
+        return stuck or notes.APART in note or notes.UNALIGNED in note
+
+
+def measure(sim: Track, real: Track, alignment: Alignment = SAME_CLOCK) -> JointFigures:
+    """Real's positions against sim's, both in rad. Each track is on its own log's clock."""
+    # Copies, so that their splines are not cached on the caller's tracks.
+    sim, real = sim.shifted(0.0), real.shifted(-alignment.offset)
+    expected, seen = _paired(sim, real, 0.0)
+    if not len(seen):
+        return JointFigures(note=notes.APART)
+    error = seen - expected
+    figures = JointFigures(
+        mae_rad=float(np.abs(error).mean()),
+        rmse_rad=float(np.sqrt(np.mean(error**2))),
+        bias_rad=float(error.mean()),
+    )
+    whole = sim, real
+    if np.isfinite(alignment.settled):
+        sim, real = sim.since(alignment.settled), real.since(alignment.settled)
+        expected, seen = _paired(sim, real, 0.0)
+    if min(len(seen), len(sim)) < _LEAST_SAMPLES:
+        return replace(figures, note="too few samples to time")
+    if still := [name for name, values in (("sim", expected), ("real", seen)) if _still(values)]:
+        return replace(figures, note=notes.AT_REST if len(still) == 2 else f"{notes.STILL_IN} {still[0]}")
+    if alignment.method == "none":
+        return replace(figures, note=notes.UNALIGNED)
+
+    try:
+        delay = find_delay(sim, real)
+    except Unsupported as reason:
+        return _with_spectrum(replace(figures, note=str(reason)), sim, real, None)
+    expected, seen = _paired(*whole, delay.seconds)
+    figures = replace(
+        figures,
+        delay_ms=1e3 * delay.seconds,
+        delay_ci_ms=1e3 * float(np.hypot(delay.doubt, alignment.doubt)),
+        mae_after_delay_rad=float(np.abs(seen - expected).mean()) if len(seen) else None,
+    )
+    return _with_spectrum(figures, sim, real, delay.seconds)
+
+
+def _paired(sim: Track, real: Track, delay: float) -> tuple[Floats, Floats]:
+    """Sim `delay` before each of real's samples, and those samples."""
+    time = real.time - delay
+    inside = sim.covers(time)
+    return sim.at(time[inside]) if inside.any() else np.empty(0), real.values[inside]
+
+
+def _still(values: Floats) -> bool:
+    """By the median of each three samples, so that one bad reading is not motion."""
+    a, b, c = values[:-2], values[1:-1], values[2:]
+    return bool(np.ptp(np.maximum(np.minimum(a, b), np.minimum(np.maximum(a, b), c))) < _STILL_RAD)
+
+
+def _with_spectrum(figures: JointFigures, sim: Track, real: Track, delay: float | None) -> JointFigures:
+    """Without a delay there is still a phase, if real is mostly a sine at sim's dominant frequency."""
+    try:
+        spectrum = Spectrum.of(sim, real, delay or 0.0)
+        frequency, gain, phase, share = spectrum.dominant()
+    except Unsupported as reason:
+        return replace(figures, note=figures.note or str(reason))
+    if delay is None and (share < 0.8 or frequency * spectrum.time[-1] < 1):
+        return figures
+    response = spectrum.response() or None
+    note = figures.note or (None if response else "too little motion for a frequency response")
+    return replace(figures, frequency_hz=frequency, gain=gain, phase_deg=phase, response=response, note=note)

@@ -1,0 +1,95 @@
+"""A bag that is being recorded."""
+
+import errno
+import os
+import shutil
+from collections.abc import Callable
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+from replay_compare.formats._bag_writer import BagWriter
+from servotwin_core import topics
+from servotwin_core.errors import InputError
+
+if TYPE_CHECKING:
+    from replay_compare.formats._rosbag2_writer import Rosbag2Writer
+
+_RESERVE_BYTES = 2**20
+"""A disk with less is full. What is left is for the report, and for a second or two of messages."""
+
+
+class Recorder:
+    """Lists only topics that had a message. A run that never began leaves no bag to block the next try.
+
+    A disk that fails ends the recording and raises nothing, since a robot may be moving: see `failure`.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self._path, self._existed = path, path.exists()
+        self._unseen: dict[str, tuple[str, bool]] = {}
+        self.count = 0
+        self.has_motion = False
+        self.failure: str | None = None
+        """Why nothing more is written."""
+        self._writer = _new_writer(path)
+        self.flush()
+        if self.failure:
+            self._remove()
+            raise InputError(f"{path}: {self.failure}")
+
+    def expect(self, topic: str, type_name: str, latched: bool) -> None:
+        """Declare a topic, which enters the bag with its first message."""
+        self._unseen[topic] = (type_name, latched)
+
+    def write(self, topic: str, raw: bytes, time_ns: int) -> None:
+        """Add a serialised message of an expected topic, received at `time_ns`."""
+        self._attempt(lambda: self._write(topic, raw, time_ns))
+
+    def flush(self) -> None:
+        """Make what was written outlive this process."""
+        self._attempt(self._writer.flush)
+        self._attempt(self._require_room)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._attempt(self._writer.close)
+        if not self.has_motion:
+            self._remove()
+
+    def _write(self, topic: str, raw: bytes, time_ns: int) -> None:
+        if topic in self._unseen:
+            self._writer.add_topic(topic, *self._unseen.pop(topic))
+            self.has_motion |= topic.endswith(topics.STATES)
+        self._writer.write(topic, raw, time_ns)
+        self.count += 1
+
+    def _attempt(self, action: Callable[[], None]) -> None:
+        """After one failure nothing is tried again: what followed a hole in the file could not be read."""
+        if not self.failure:
+            try:
+                action()
+            except OSError as error:
+                self.failure = error.strerror or str(error)
+                self._writer.abandon()
+
+    def _require_room(self) -> None:
+        disk = shutil.disk_usage(self._path)
+        if disk.total and disk.free < _RESERVE_BYTES:  # Some network file systems give no sizes.
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    def _remove(self) -> None:
+        for file in (*self._path.glob("*.mcap"), self._path / "metadata.yaml"):
+            file.unlink(missing_ok=True)
+        if not self._existed and self._path.exists():
+            self._path.rmdir()
+
+
+def _new_writer(path: Path) -> "BagWriter | Rosbag2Writer":
+    if path.exists() or not find_spec("rosbag2_py"):  # rosbag2 refuses even an empty directory.
+        return BagWriter(path)
+    from replay_compare.formats._rosbag2_writer import Rosbag2Writer
+
+    return Rosbag2Writer(path)

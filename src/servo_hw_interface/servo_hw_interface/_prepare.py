@@ -1,0 +1,130 @@
+"""Check the servos against the robot file and give them its settings. Torque is not touched."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from servo_hw_interface._angles import Angles, Ticks
+from servo_hw_interface._bus import BusError
+from servo_hw_interface._registers import Values
+from servo_hw_interface._sampler import RESTARTED
+from servo_hw_interface._servos import Servos
+from servo_hw_interface._settle import Bounds, settle
+from servo_hw_interface._stored import differences
+from servotwin_core.errors import ServotwinError
+
+_STORED = "That is stored in the servo and changes its motion, so torque is refused. A run never changes it."
+
+
+@dataclass(frozen=True, slots=True)
+class Prepared:
+    """In the order of the robot's joints."""
+
+    registers: list[Values]
+    """As read back at the end."""
+    warnings: list[list[str]]
+    lowest: Ticks
+    """The servos follow no goal below this."""
+    highest: Ticks
+
+
+def prepare(servos: Servos, angles: Angles) -> Prepared:
+    """Nothing is written to any servo until all have passed the checks."""
+    _identify(servos)
+    found = [servos.dump(each) for each in servos.ids]
+    warnings = _check_stored(servos, angles, found)
+    lowest, highest = np.array([servos.family.travel(values) for values in found]).T
+    _settle_first(servos, found)
+    _apply_settings(servos, found, warnings)
+    return Prepared([servos.dump(each) for each in servos.ids], warnings, lowest, highest)
+
+
+def restarted(servos: Servos, prepared: Prepared) -> dict[int, str]:
+    """A complaint for each id that no longer holds what `prepare` gave it."""
+    wanted = [
+        {each.register: each.value for each in servos.family.settings(joint, values) if each.required}
+        for joint, values in zip(servos.robot.joints.values(), prepared.registers, strict=True)
+    ]
+    block, complaints = servos.block(*wanted[0]), {}
+    for servo_id, settings in zip(servos.ids, wanted, strict=True):
+        held = servos.read([servo_id], block)[0].values
+        if lost := [f"{name} is {got}" for name, got in held.items() if got != settings[name]]:
+            complaints[servo_id] = f"{servos.label(servo_id)}: {RESTARTED} ({', '.join(lost)})"
+    return complaints
+
+
+def _identify(servos: Servos) -> None:
+    family = servos.family
+    problems = []
+    silent = 0
+    for servo_id in servos.ids:
+        try:
+            model = servos.read([servo_id], servos.block("model"))[0].values["model"]
+        except BusError as error:
+            problems.append(str(error))
+            silent += 1
+            continue
+        if model not in family.models:
+            known = " or ".join(map(str, family.models))
+            problems.append(
+                f"{servos.label(servo_id)}: is model {model}, but {servos.robot.source} says {family.name} "
+                f"(model {known})"
+            )
+    if silent == len(servos.ids):
+        problems.append(
+            f"No servo answers. Check their power and the cable, and that they are {family.name} servos "
+            f"set to {servos.robot.bus.baud_rate} baud."
+        )
+    elif silent:
+        problems.append(
+            "Check the cable to the first of these, and its id and baud rate: a new servo has id 1."
+        )
+    if problems:
+        raise ServotwinError("\n".join([*problems, "`servotwin doctor` looks further."]))
+
+
+def _check_stored(servos: Servos, angles: Angles, found: list[Values]) -> list[list[str]]:
+    refusals = []
+    warnings: list[list[str]] = [[] for _ in found]
+    for index, values in enumerate(found):
+        for difference in differences(servos, angles, index, values):
+            text = f"{difference.problem}. To fix: {difference.fix}"
+            if difference.blocks_torque:
+                refusals.append(f"{servos.label(servos.ids[index])}: {text}")
+            else:
+                warnings[index].append(text)
+    if refusals:
+        raise ServotwinError("\n".join([*refusals, _STORED]))
+    return warnings
+
+
+def _settle_first(servos: Servos, found: list[Values]) -> None:
+    """A wider limiter or a higher gain would throw a joint at the goal that an earlier run left."""
+    family = servos.family
+    bounds = {
+        joint.id: Bounds(family.travel(values), family.travel(values))
+        for joint, values in zip(servos.robot.joints.values(), found, strict=True)
+        if values["torque_enable"]
+        and any(values[each.register] != each.value for each in family.settings(joint, values))
+    }
+    try:
+        settle(servos, bounds)
+    except ServotwinError as error:
+        raise ServotwinError(
+            f"{error}\nIts torque is on and it could not be stopped, so no setting was changed. Support the "
+            "robot and switch torque off with `servotwin stop --robot ROBOT --port PORT`."
+        ) from None
+
+
+def _apply_settings(servos: Servos, found: list[Values], warnings: list[list[str]]) -> None:
+    for joint, values, notes in zip(servos.robot.joints.values(), found, warnings, strict=True):
+        for setting in servos.family.settings(joint, values):
+            if values[setting.register] == setting.value:
+                continue
+            if setting.required:
+                servos.require(setting.register, {joint.id: setting.value})
+            elif servos.set(setting.register, {joint.id: setting.value}):
+                kept = f"{setting.register} stays at {values[setting.register]}, not {setting.value}"
+                if 0 < values[setting.register] < setting.least:
+                    raise ServotwinError(f"{servos.label(joint.id)}: {kept}. {setting.otherwise}.\n{_STORED}")
+                notes.append(kept)

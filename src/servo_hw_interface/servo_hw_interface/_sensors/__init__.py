@@ -1,0 +1,48 @@
+"""The IMU and the foot switches of a real or emulated robot. See docs/imu.md."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack
+
+from servo_hw_interface._bus import Bus
+from servo_hw_interface._sensors._bmi088 import Bmi088
+from servo_hw_interface._sensors._bno055 import Bno055
+from servo_hw_interface._sensors._boards import MicroduckBoard, StandInBoard
+from servo_hw_interface._sensors._device import Device
+from servo_hw_interface._sensors._polled import Polled
+from servo_hw_interface._sensors._sensors import Sensors
+from servo_hw_interface._sensors._switches import Switches
+from servotwin_core.errors import InputError
+from servotwin_core.families import TRAITS
+from servotwin_core.robot import Robot
+
+__all__ = ["Sensors", "open_sensors"]
+
+
+def open_sensors(robot: Robot, bus: Bus, emulated: bool) -> Sensors:
+    """Open what the robot file's `imu` and `feet` name. `bus` stays the caller's to close."""
+    devices = []
+    with ExitStack() as opened:
+        for device in _devices(robot, bus, emulated):
+            opened.callback(device.close)
+            devices.append(device)
+        opened.pop_all()
+    return Sensors(devices, len(robot.feet), noisy=not emulated)
+
+
+def _devices(robot: Robot, bus: Bus, emulated: bool) -> Iterator[Device]:
+    imu = robot.imu
+    if imu and imu.device == "bus":
+        if any(TRAITS[joint.servo].protocol != "dynamixel" for joint in robot.joints.values()):
+            raise InputError(
+                f"{robot.source}: imu.device `bus` is a Dynamixel board, so it needs XL330 servos"
+            )
+        yield MicroduckBoard(bus, imu.id)
+    if emulated:
+        needs_imu = imu is not None and imu.device != "bus"
+        if needs_imu or robot.feet:
+            yield StandInBoard(bus, robot, needs_imu)
+        return
+    if robot.feet:
+        yield Switches(robot)
+    if imu and imu.device in ("bmi088", "bno055"):
+        yield Polled(imu, Bmi088 if imu.device == "bmi088" else Bno055)

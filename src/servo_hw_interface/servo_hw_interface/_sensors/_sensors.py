@@ -1,0 +1,102 @@
+"""Reads the devices once a cycle, and keeps the record of how that went."""
+
+import time
+from collections.abc import Sequence
+
+import numpy as np
+
+from servo_hw_interface._sensors._device import ACCELERATION, FEET, GYRO, IMU, ORIENTATION, Device, NoSample
+from servo_hw_interface._streak import LASTING_S, Streak
+from servotwin_core.backend import ImuSample, Level, Status
+from servotwin_core.errors import ServotwinError
+from servotwin_core.units import Floats
+
+_FROZEN_S = 0.25
+"""A real IMU's noise changes its last bits at every sample."""
+_RETRY_S = 0.005
+
+
+class _Watched:
+    def __init__(self, device: Device, noisy: bool) -> None:
+        self.device, self._noisy = device, noisy
+        self.cause: str | None = None
+        self.failing, self._unchanged = Streak(), Streak()
+        self._previous = b""
+        self._reads = self._missed = 0
+
+    def read_into(self, row: Floats) -> None:
+        self._reads += 1
+        try:
+            row[self.device.columns] = self._live(self.device.read())
+            self.cause = None
+        except NoSample as error:
+            self.cause = str(error)
+            self._missed += 1
+        self.failing.note(self.cause is not None)
+
+    def _live(self, values: Floats) -> Floats:
+        if self._noisy:
+            measured = values[GYRO.start :].tobytes()  # A filter's orientation drifts even on frozen input.
+            self._unchanged.note(measured == self._previous)
+            self._previous = measured
+            if self._unchanged.past(_FROZEN_S):
+                raise NoSample("its readings are frozen")
+        return values
+
+    def lasting_fault(self) -> str | None:
+        if not self.failing.lasting:
+            return None
+        return f"{self.device.name}: {self.cause}, and no reading for {LASTING_S:g} s. {self.device.advice}"
+
+    def status(self) -> Status:
+        level = Level.OK if self.cause is None else Level.ERROR if self.lasting_fault() else Level.WARN
+        counts = {"reads": str(self._reads), "missed": str(self._missed)}
+        return Status(self.device.name, level, self.cause or "ok", counts)
+
+
+class Sensors:
+    """All of one robot's. There may be none."""
+
+    def __init__(self, devices: Sequence[Device], feet: int, noisy: bool) -> None:
+        """`noisy`: the IMU is a real one, so readings that stay the same are a fault."""
+        self._watched = [_Watched(each, noisy and each.columns != FEET) for each in devices]
+        self._has_imu = any(each.columns != FEET for each in devices)
+        self._feet = feet
+
+    def read(self) -> tuple[ImuSample | None, Floats | None]:
+        """The IMU and the feet, or None where not ours to read. Never raises: what is missing is NaN."""
+        if not self._watched:
+            return None, None
+        row = np.full(IMU.stop + self._feet, np.nan)
+        for each in self._watched:
+            each.read_into(row)
+        imu = ImuSample(row[ORIENTATION], row[GYRO], row[ACCELERATION]) if self._has_imu else None
+        return imu, row[FEET] if self._feet else None
+
+    def require(self) -> None:
+        """Read until every device gives a sample at once. Raises ServotwinError if that does not come."""
+        for each in self._watched:
+            each.failing = Streak()
+        incomplete = Streak()
+        while True:
+            self.read()
+            failed = next((each for each in self._watched if each.cause is not None), None)
+            if failed is None:
+                return
+            incomplete.note(True)
+            if incomplete.past(2 * LASTING_S) or self.lasting_fault():
+                raise ServotwinError(self.lasting_fault() or f"{failed.device.name}: {failed.cause}")
+            time.sleep(_RETRY_S)
+
+    def lasting_fault(self) -> str | None:
+        """Why a run should stop, with what to check."""
+        return next(filter(None, (each.lasting_fault() for each in self._watched)), None)
+
+    def health(self) -> list[Status]:
+        """A row of `diagnostics` for each device."""
+        return [each.status() for each in self._watched]
+
+    def close(self) -> None:
+        """The bus stays open."""
+        for each in self._watched:
+            each.device.close()

@@ -1,0 +1,224 @@
+"""The one description of which processes a run has. `servotwin run` and the launch file both start these."""
+
+import posixpath
+import sys
+from datetime import datetime
+from pathlib import Path
+from socket import socket
+from typing import Any
+
+from mujoco_sim_node.params import load_params, parse_overrides
+from policy_node.motions import MOTIONS, LogMotion, save_targets
+from policy_node.policy_set import PolicySet
+from policy_node.settings import PolicySettings
+from replay_compare import formats
+from replay_compare.output import Output
+from replay_compare.playback import Playback
+from replay_compare.velocity_script import load_script
+from servo_emulator.faults import parse_faults
+from servotwin._policy_client import located
+from servotwin._stack.control import bridged
+from servotwin._stack.options import EMULATED, RunOptions
+from servotwin._stack.process import Process, ros_arguments
+from servotwin.builtin import params_file, robot_file
+from servotwin_core import topics
+from servotwin_core.errors import InputError, unknown
+from servotwin_core.robot import Robot, load_robot
+from servotwin_core.ros.claims import claim
+
+_EMULATOR_START_S = 120.0
+
+
+def describe(options: RunOptions, scratch: Path) -> list[Process]:
+    """The processes in the order in which to stop them. When one ends, the run ends.
+
+    Bad input is refused here, before anything starts. `scratch` is a folder that lasts as long as the run.
+    """
+    return _Description(options, scratch).processes()
+
+
+def reserve(options: RunOptions) -> socket:
+    """Call this before any process starts, or a second run's policy would find the first run's robot."""
+    space = options.namespace.strip("/")
+    side = "laptop" if options.role == "laptop" else "robot"
+    return claim(f"{side} of {space}", posixpath.join("/", space, topics.STATES))
+
+
+class _Description:
+    def __init__(self, options: RunOptions, scratch: Path) -> None:
+        self._options, self._scratch = options, scratch
+        self._robot_file = robot_file(options.robot)
+        self._robot = load_robot(self._robot_file, options.model, options.base)
+        self._params = params_file(options.params) if options.params else None
+        self._policy = located(options.policy) or None
+        self._driven = bool(options.policy or options.motion)
+        self._backend = "sim" if options.backend == "sim" else "hardware"
+        self._recorder = ("recorder",) if options.record else ()
+        self._common = {
+            "robot": self._robot_file,
+            "model": options.model,
+            "base": options.base,
+            "seed": options.seed,
+        }
+        self._run = self._common | {"policy": self._policy, "motion": options.motion}
+
+    def processes(self) -> list[Process]:
+        if self._options.role == "robot":
+            return self._control_loop()
+        if self._options.role == "laptop":
+            return [
+                self._node("watcher", "servotwin._stack.watcher_node", **self._common),
+                *self._observers(),
+            ]
+        return [*([self._player()] if self._options.replay else self._control_loop()), *self._observers()]
+
+    def _control_loop(self) -> list[Process]:
+        options = self._options
+        processes = [self._commander()] if self._driven else []
+        processes += [self._simulator()] if options.backend == "sim" else self._hardware()
+        if options.control == "ros2_control":
+            return bridged(processes, options, self._robot, self._scratch)
+        return processes
+
+    def _observers(self) -> list[Process]:
+        options = self._options
+        processes = self._twin() if options.twinned else []
+        if options.record:
+            bag = options.bag or new_bag(self._robot, options)
+            formats.refuse_existing(bag)
+            imu = self._robot.imu
+            settings = {
+                "bag": bag,
+                "fast": options.fast,
+                "foreign_imu": bool(imu and imu.device == "topic" and options.backend != "sim"),
+                "foreign_commands": not self._driven and options.role == "all",
+            }
+            processes.append(self._node("recorder", "replay_compare.recorder_node", **settings))
+        return processes
+
+    def _player(self) -> Process:
+        options = self._options
+        assert options.replay
+        Playback(formats.load(options.replay, self._robot), self._robot)
+        settings = {"log": options.replay, "duration": options.duration}
+        readers = ("twin", "compare", *self._recorder)
+        return self._node(
+            "player", "replay_compare.player_node", **self._common, **settings, wait_for=readers
+        )
+
+    def _commander(self) -> Process:
+        options = self._options
+        settings = self._run | {
+            "targets": self._logged_targets(),
+            "amplitude": options.amplitude,
+            "frequency": options.frequency,
+            "command": options.command or (0, 0, 0),
+            "script": self._script(),
+            "duration": options.duration,
+            "fast": options.fast,
+            "wait_for": (self._backend, *self._recorder),
+        }
+        checked = PolicySettings.model_validate(_given(settings))
+        checked.velocity(self._robot)
+        controller = checked.controller(self._robot)
+        simulated = options.backend != "real" or options.port == EMULATED
+        if isinstance(controller, PolicySet) and self._robot.imu and simulated:
+            from replay_compare.imu_site import site_warnings  # MuJoCo is slow to load.
+
+            for warning in site_warnings(self._robot, controller.policies.values()):
+                print(f"warning: {warning}", file=sys.stderr)
+        return self._node("policy", "policy_node.node", **settings)
+
+    def _script(self) -> Path | None:
+        if not self._options.script:
+            return None
+        checked = self._scratch / "script.json"
+        script = load_script(self._options.script)
+        script.check(self._robot, self._options.script)
+        checked.write_text(script.model_dump_json())
+        return checked
+
+    def _logged_targets(self) -> Path | None:
+        motion = self._options.motion
+        if not motion or motion in MOTIONS:
+            return None
+        if not Path(motion).exists():
+            raise InputError(f"{unknown('motion', motion, MOTIONS)}, or give the path of a log")
+        log = formats.load(Path(motion), self._robot)
+        try:
+            warnings = (*log.warnings, *LogMotion(self._robot, log.joints, log.targets).warnings)
+        except InputError as error:
+            raise InputError(f"{motion}: {error}") from error
+        for warning in warnings:
+            print(f"warning: {warning}", file=sys.stderr)
+        save_targets(self._scratch / "targets.npz", log.joints, log.targets)
+        return self._scratch / "targets.npz"
+
+    def _backend_settings(self, *readers: str) -> dict[str, Any]:
+        return self._run | {
+            "autostart": self._options.autostart,
+            "commander": "policy" if self._driven else None,
+            "duration": None if self._driven else self._options.duration,
+            "wait_for": (*readers, *self._recorder),
+        }
+
+    def _plant_settings(self) -> dict[str, Any]:
+        options = self._options
+        load_params(self._robot, self._params, parse_overrides(options.set))
+        return {"params": self._params, "set": options.set, "viewer": options.viewer}
+
+    def _simulator(self) -> Process:
+        settings = self._backend_settings() | self._plant_settings()
+        return self._node("sim", "mujoco_sim_node.node", fast=self._options.fast, **settings)
+
+    def _hardware(self) -> list[Process]:
+        port = self._options.port or self._robot.bus.port
+        if not port:
+            raise InputError(
+                f"no port: give a serial device such as /dev/ttyACM0, or `{EMULATED}`, "
+                "or set bus.port in the robot file"
+            )
+        link = self._scratch / "port"
+        settings = self._backend_settings(*(("twin", "compare") if self._options.backend == "both" else ()))
+        settings |= {"port": link, "port_wait": _EMULATOR_START_S} if port == EMULATED else {"port": port}
+        driver = self._node("hardware", "servo_hw_interface.node", **settings)
+        return [driver, self._emulator(link)] if port == EMULATED else [driver]
+
+    def _emulator(self, link: Path) -> Process:
+        options = self._options
+        overrides = (*options.set, *options.emulator_set)
+        load_params(self._robot, self._params, parse_overrides(overrides))
+        parse_faults(options.fault, self._robot)
+        flags = [
+            *(self._common | {"params": self._params, "link": link}).items(),
+            *(("set", x) for x in overrides),
+            *(("fault", x) for x in options.fault),
+        ]
+        arguments = tuple(f"--{name}={value}" for name, value in flags if value is not None)
+        return Process("emulator", "servo_emulator", arguments)
+
+    def _twin(self) -> list[Process]:
+        Output(self._options.json_file)
+        settings = self._run | self._plant_settings() | {"wait_for": ("compare", *self._recorder)}
+        return [
+            self._node("twin", "mujoco_sim_node.twin_node", **settings),
+            self._node(
+                "compare", "replay_compare.compare_node", **self._common, report=self._options.json_file
+            ),
+        ]
+
+    def _node(self, name: str, module: str, /, **parameters: Any) -> Process:
+        arguments = ros_arguments(self._options.namespace, parameters)
+        return Process(name, module, arguments, reports=name == "compare")
+
+
+def _given(settings: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in settings.items() if value is not None}
+
+
+def new_bag(robot: Robot, options: RunOptions) -> Path:
+    """Where a run records if it names no folder."""
+    backend = EMULATED if options.port == EMULATED and options.backend == "real" else options.backend
+    kind = "replay" if options.replay else backend
+    name = "_".join([*filter(None, options.namespace.split("/")), Path(robot.source).stem])
+    return Path("runs", f"{name}_{kind}_{datetime.now():%Y%m%d_%H%M%S}")

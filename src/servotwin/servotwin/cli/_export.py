@@ -1,0 +1,48 @@
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import servotwin
+from replay_compare.read_options import ReadOptions
+from servotwin.builtin import params_file
+from servotwin.cli import _flags
+from servotwin.cli._groups import with_reading
+from servotwin_core.errors import InputError
+
+
+@with_reading
+def export(
+    fit: Annotated[str, Argument(metavar="FIT", help="A fit, a built-in fit's name, or any parameter file.")],
+    robot: _flags.RobotName,
+    out: Annotated[Path, Option(metavar="DIR", help="A new or empty folder.")],
+    log: Annotated[
+        list[Path] | None,
+        Option(metavar="LOG...", help="The motion to match and measure on. Default: a test motion."),
+    ] = None,
+    more_logs: Annotated[list[Path] | None, Argument(hidden=True, metavar="LOG")] = None,
+    json_file: _flags.Json = None,
+    html_file: _flags.Html = None,
+    model: _flags.Model = None,
+    *,
+    reading: ReadOptions,
+) -> None:
+    """Take a fit back to training: BAM's files, an MJCF, and ranges for mjlab.
+
+    It says what each format cannot hold, and how much error that adds.
+    """
+    from replay_compare import export as exports
+    from replay_compare import formats
+    from replay_compare.output import Output
+
+    if more_logs and not log:
+        raise InputError(f"{more_logs[0]}: export takes one fit; put logs after --log")
+    if str(out) == "-":
+        raise InputError("--out needs a folder's name; for standard output, add --json -")
+    output = Output(json_file, html_file, out)
+    described = servotwin.open_robot(robot, model=model)
+    params, estimates = exports.read_source(params_file(fit), described)
+    logs = [formats.load(path, described, reading) for path in (*(log or []), *(more_logs or []))]
+    result = exports.export(params, described, out, logs, estimates)
+    output.emit("export", result.to_json(), partial(exports.print_export, result))

@@ -1,0 +1,121 @@
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+from typer import Option
+
+from servotwin.cli import _flags, _next
+from servotwin_core.errors import InputError
+
+_OWN = ("external", "html_file")
+"""The flags that no node needs."""
+
+
+def run(
+    robot: _flags.RobotName,
+    backend: Annotated[
+        Literal["sim", "real", "both"],
+        Option(help="MuJoCo, the servo bus, or the bus with a simulated twin."),
+    ] = "sim",
+    policy: Annotated[
+        list[str] | None,
+        Option(
+            metavar="[NAME=]FILE",
+            help="An ONNX file, or so101_reach. Repeat it as walk=, stand= and recovery= to switch by rule.",
+        ),
+    ] = None,
+    motion: Annotated[
+        str | None,
+        Option(metavar="NAME|LOG", help="chirp, sine, steps, multisine, or a log whose targets to play."),
+    ] = None,
+    external: Annotated[
+        bool, Option("--external", help="Run no policy: a node of yours publishes joint_commands.")
+    ] = False,
+    amplitude: Annotated[
+        float | None,
+        Option(metavar="RAD", help="How far a test motion goes either way. Default: 0.2, or less if fast."),
+    ] = None,
+    frequency: Annotated[
+        float | None, Option(metavar="HZ", help="A test motion's highest frequency, or its steps a second.")
+    ] = None,
+    command: Annotated[
+        str | None, Option(metavar="VX,VY,WZ", help="The velocity asked of the policy, in m/s and rad/s.")
+    ] = None,
+    script: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="In place of --command, a CSV or YAML file of timed velocities."),
+    ] = None,
+    port: Annotated[
+        str | None,
+        Option("--port", metavar="PORT", help="The serial port, in place of bus.port, or `emulated`."),
+    ] = None,
+    duration: Annotated[
+        float | None, Option(metavar="S", help="How long to run after the starting ramp.")
+    ] = None,
+    bag: Annotated[
+        Path | None, Option(metavar="DIR", help="Where to record. Default: a new folder in runs/.")
+    ] = None,
+    record: Annotated[bool, Option(help="Whether to record a bag.")] = True,
+    json_file: _flags.Json = None,
+    html_file: _flags.Html = None,
+    model: _flags.Model = None,
+    base: _flags.Base = None,
+    params: _flags.Params = None,
+    set: _flags.Set = None,
+    emulator_set: Annotated[
+        list[str] | None, Option(metavar="[JOINT.]NAME=VALUE", help="As --set, for the emulator alone.")
+    ] = None,
+    fault: Annotated[
+        list[str] | None,
+        Option(
+            metavar="[JOINT.]KIND[=VALUE][@START[-END]]",
+            help="A fault to emulate, such as corrupt=0.01. Repeatable.",
+        ),
+    ] = None,
+    fast: Annotated[
+        bool, Option("--fast", help="Simulate in lockstep: as fast as possible, and repeatably.")
+    ] = False,
+    viewer: Annotated[bool, Option("--viewer", help="Open MuJoCo's viewer.")] = False,
+    autostart: Annotated[
+        bool, Option(help="Whether the backend activates itself, or waits for lifecycle transitions.")
+    ] = True,
+    seed: _flags.Seed = 0,
+    namespace: _flags.Namespace = None,
+    replay: Annotated[
+        Path | None, Option(metavar="LOG", help="Play a log's targets into the simulator, beside its motion.")
+    ] = None,
+    control: Annotated[
+        Literal["direct", "ros2_control"], Option(help="Whether commands go through controller_manager.")
+    ] = "direct",
+    controller: Annotated[
+        Path | None, Option(metavar="YAML", help="With ros2_control, a position controller of yours.")
+    ] = None,
+    role: Annotated[
+        Literal["all", "robot", "laptop"], Option(help="Which part of a run on two machines this is.")
+    ] = "all",
+    network: Annotated[
+        Literal["loopback", "lan"], Option(help="With lan, anyone on the network can command the robot.")
+    ] = "loopback",
+) -> None:
+    """Run a policy or a test motion in the simulator or on the servo bus, and record it."""
+    given = {name: value for name, value in locals().items() if value is not None and name not in _OWN}
+    drivers = sum(map(bool, (policy, motion, external, replay, controller)))
+    if drivers > 1 or (drivers == 0 and role != "laptop"):
+        first = "" if drivers else "; for a first try, --motion sine --duration 5"
+        raise InputError(
+            f"give exactly one of --policy, --motion, --external, --replay and --controller{first}"
+        )
+
+    from servotwin._stack import supervisor
+    from servotwin._stack.options import RunOptions
+    from servotwin_core.schema import validate
+
+    options = validate(RunOptions, given, "run")
+    if html_file:
+        from servotwin.cli._run_page import run_with_page
+
+        raise typer.Exit(run_with_page(options, html_file))
+    status = supervisor.run(options).status
+    if status == 0 and motion and backend == "real" and bag and bag.exists():
+        _next.after_motion(bag, robot, model)
+    raise typer.Exit(status)

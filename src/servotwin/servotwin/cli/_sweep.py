@@ -1,0 +1,60 @@
+from functools import partial
+from typing import Annotated
+
+from typer import Option
+
+import servotwin
+from servotwin.cli import _flags, _next
+from servotwin_core.errors import InputError
+
+
+def sweep(
+    robot: _flags.RobotName,
+    policy: Annotated[str, Option(metavar="FILE", help="An ONNX file.")],
+    command: Annotated[str, Option(metavar="VX,VY,WZ", help="The velocity asked, in m/s and rad/s.")],
+    vary: Annotated[
+        list[str] | None, Option(metavar="NAME=V1,V2", help="Values of one factor to try. Repeatable.")
+    ] = None,
+    ranges: Annotated[
+        list[str] | None,
+        Option("--range", metavar="NAME=LOW:HIGH", help="Draw factors together instead. Repeatable."),
+    ] = None,
+    samples: Annotated[int | None, Option(metavar="N", help="Draws from the ranges. Default: 20.")] = None,
+    seeds: Annotated[int, Option(metavar="N", help="Runs of each condition.")] = 5,
+    duration: Annotated[float, Option(metavar="S", help="Of a run, after a second of standing.")] = 10.0,
+    jobs: Annotated[int | None, Option(metavar="N", help="Processes. Default: one for each core.")] = None,
+    json_file: _flags.Json = None,
+    html_file: _flags.Html = None,
+    model: _flags.Model = None,
+    params: _flags.Params = None,
+    set: _flags.Set = None,
+    seed: _flags.Seed = 0,
+) -> None:
+    """Find where a walking policy breaks, by simulating it under many conditions. Needs no ROS.
+
+    Factors: delay_ms, sensor_delay_ms, imu_delay_ms, gain_scale, acceleration_rad_s2, voltage_v,
+    sag_v_per_nm, servo_friction_scale, backlash_deg, floor_friction, mass_scale.
+    """
+    from mujoco_sim_node.params import load_params, parse_overrides
+    from replay_compare import sweep as sweeps
+    from replay_compare.output import Output
+    from servotwin.builtin import policy_file
+
+    output = Output(json_file, html_file)
+    plan = sweeps.parse_plan(vary or [], ranges or [], samples, seeds, seed)
+    described = servotwin.open_robot(robot, model=model)
+    servos = load_params(described, params, parse_overrides(set or []))
+    experiment = sweeps.Experiment(described, policy_file(policy), servos, parse_twist(command), duration)
+    with sweeps.progress_bar(plan.runs) as advance:
+        result = sweeps.sweep(experiment, plan, jobs, advance)
+    output.emit("sweep", result.to_json(), partial(sweeps.print_sweep, result))
+    if params and not all(row.good for row in result.rows):
+        _next.offer_export(params, robot, model)
+
+
+def parse_twist(text: str) -> tuple[float, float, float]:
+    try:
+        vx, vy, wz = map(float, text.split(","))
+    except ValueError:
+        raise InputError(f"--command {text!r}: write three numbers VX,VY,WZ, such as 0.3,0,0") from None
+    return vx, vy, wz
