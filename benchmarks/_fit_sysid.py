@@ -56,7 +56,7 @@ def sysid_fit(robot: Robot, start: Params, logs: list[list[Log]], joints: int, i
     errors = [
         [np.nanmean(abs(plain.run(s) - s.positions.values)[:, :joints]) for s in part] for part in stages
     ]
-    return Result(f"mujoco.sysid, {iterations} iterations", seconds, *map(np.mean, errors))
+    return Result(f"mujoco.sysid, up to {iterations} iterations", seconds, *map(np.mean, errors))
 
 
 def _set(joint: str, kind: str, spec: mujoco.MjSpec, parameter: sysid.Parameter) -> None:

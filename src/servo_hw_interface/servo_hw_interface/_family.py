@@ -1,6 +1,6 @@
 """What the driver needs to know of a kind of servo. A family holds facts and does no I/O.
 
-To add one, subclass `ServoFamily` in a module of its own, and list it in `wiring.FAMILIES`.
+To add one, subclass `ServoFamily` in a module of its own, and list it in `_wiring.FAMILIES`.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
