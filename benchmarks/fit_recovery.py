@@ -17,10 +17,9 @@ import numpy as np
 
 from mujoco_sim_node.plant import Plant
 from replay_compare.fit import fit
-from replay_compare.fit._parameters import PACE
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
-from fitting import chirp_log, hung_quadruped, pace_truth
+from fitting import PACE, chirp_log, hung_quadruped, pace_truth
 
 SECONDS = 20
 

@@ -7,6 +7,8 @@ from mujoco_sim_node.plant import Plant
 from servotwin_core.log import Log, Series
 from servotwin_core.robot import load_robot
 
+PACE = ("armature", "friction_viscous", "friction_base", "encoder_bias", "delay")
+
 _LEG = """
 <body pos="{x} {y} 1"><joint name="{leg}_roll" axis="1 0 0"/>
   <geom type="capsule" fromto="0 0 0 0 0 -0.04" size="0.015" mass="0.08"/>

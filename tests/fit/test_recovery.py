@@ -8,10 +8,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from fitting import chirp_log, hung_quadruped, pace_truth, simulated_log
+from fitting import PACE, chirp_log, hung_quadruped, pace_truth, simulated_log
 from mujoco_sim_node.params import load_params
 from replay_compare.fit import fit
-from replay_compare.fit._parameters import PACE
 from servotwin_core.errors import InputError
 from servotwin_core.log import Series
 from servotwin_core.units import TICK_RAD
@@ -75,6 +74,14 @@ def test_a_slow_motion_cannot_identify_inertia_and_says_what_would(pendulum):
     assert not estimates["max_speed"].identifiable and not estimates["max_speed"].fitted
 
 
+def test_a_fit_that_identifies_next_to_nothing_warns_unless_it_is_validated(pendulum):
+    time = np.arange(0, 4, 0.02)
+    log = simulated_log(pendulum, load_params(pendulum), time, 0.01 * time[:, None])
+    (warning,) = fit([log], pendulum, model="pace").warnings
+    assert "of the 5 fitted values" in warning
+    assert fit([log], pendulum, model="pace", validate=[log]).warnings == ()
+
+
 def test_a_joint_that_does_not_move_keeps_its_parameters(leg):
     log = chirp_log(leg, load_params(leg, overrides={"delay": 0.02}), 4)
     log = simulated_log(leg, load_params(leg), log.targets.time, log.targets.values * [0, 1, 1])
@@ -106,6 +113,14 @@ def test_a_named_model_has_only_its_own_terms(model):
     servo = fit([chirp_log(robot, load_params(robot), 4)], robot, model=model).params["pendulum"]
     assert servo.load_friction_motor == servo.load_friction_motor_quad == 0
     assert (servo.load_friction_base > 0) == (model == "m4")
+
+
+def test_pace_is_named_as_the_model_and_the_friction_terms_that_it_leaves_in_a_warning():
+    robot = builtin("pendulum_xl330")
+    result = fit([chirp_log(robot, load_params(robot), 4)], robot, model="pace")
+    assert result.model == {"pendulum": "pace"}
+    assert result.params["pendulum"].load_friction_motor == result.start["pendulum"].load_friction_motor > 0
+    assert "friction terms of M6" in result.warnings[-1]
 
 
 def test_a_log_with_another_acceleration_limit_is_named_and_does_not_bend_the_fit(pendulum, logs_of):

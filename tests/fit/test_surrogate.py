@@ -7,11 +7,21 @@ import pytest
 
 from fitting import chirp_log, steps_log
 from mujoco_sim_node.params import load_params
+from replay_compare.fit._loads import measure_loads
 from replay_compare.fit._parameters import PARAMETERS
-from replay_compare.fit.surrogate import tracks
-from replay_compare.replay import replay
+from replay_compare.fit._tracks import join_tracks
+from replay_compare.replay import replay, stage
 from servotwin_core.log import Pendulum, Series
 from support import builtin
+
+
+def tracks(logs, robot, params=None):
+    stages = [stage(log, robot, params or load_params(robot)) for log in logs]
+    return join_tracks(stages, [measure_loads(each) for each in stages])
+
+
+def mean_error(track, servo):
+    return np.abs(track.simulate(servo) - track.measured).mean()
 
 
 @pytest.mark.parametrize(
@@ -28,7 +38,7 @@ from support import builtin
 def test_a_pendulum_moves_as_in_the_plant(pendulum, overrides):
     params = load_params(pendulum, overrides={**overrides, "encoder_step": 0})
     track = tracks([steps_log(pendulum, params, 4)], pendulum)["pendulum"]
-    assert track.mae(params["pendulum"])[0] < 5e-5
+    assert mean_error(track, params["pendulum"]) < 5e-5
 
 
 def test_a_bam_bench_with_torque_switched_off_and_on_moves_as_in_the_plant():
@@ -37,18 +47,19 @@ def test_a_bam_bench_with_torque_switched_off_and_on_moves_as_in_the_plant():
     switches = Series(np.array([0, 1.0, 2.0]), np.array([[1.0], [0], [1]]))
     bench = replace(log, pendulum=Pendulum("xl330", 0.2, 0.02, 0.1, 800, 7.4), torque_enabled=switches)
     track = tracks([replay(bench, robot, overrides={"encoder_step": 0})], robot)["pendulum"]
-    assert track.mae(load_params(robot)["pendulum"])[0] < 3e-4
+    assert mean_error(track, load_params(robot)["pendulum"]) < 3e-4
 
 
 def test_joints_that_load_each_other_move_as_in_the_plant(leg):
     params = load_params(leg, overrides={"encoder_step": 0, "encoder_bias": 0.05})
     for name, track in tracks([chirp_log(leg, params, 5)], leg, params).items():
-        assert track.mae(params[name])[0] < 5e-4
+        assert mean_error(track, params[name]) < 5e-4
 
 
 def test_a_servo_gives_the_same_readings_beside_any_others(pendulum, logs_of):
     track = tracks(logs_of(), pendulum)["pendulum"]
     servos = [load_params(pendulum, overrides={"delay": n * 0.0013})["pendulum"] for n in range(40)]
+    servos[4] = servos[4].model_copy(update={"max_acceleration": 30, "max_current": 0.5})
     np.testing.assert_allclose(track.simulate(*servos)[[3, 37]], track.simulate(servos[3], servos[37]))
 
 

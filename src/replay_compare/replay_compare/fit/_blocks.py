@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from replay_compare.fit.surrogate import Indices, Track
+from replay_compare.fit._surrogate import Indices, Track
 from servotwin_core.units import TICK_RAD, Bools
 
 BLOCKS = 50

@@ -9,7 +9,7 @@ from replay_compare.fit._parameters import FRICTION, PARAMETERS, TABLE
 from servotwin_core.errors import InputError, unknown
 from servotwin_core.robot import Robot
 
-MODELS = ("auto", "pace", *FRICTION)
+_MODELS = ("auto", "pace", *FRICTION)
 
 
 @dataclass
@@ -32,8 +32,8 @@ def resolve(
     bounds: Mapping[str, tuple[float, float]],
 ) -> dict[str, Rules]:
     """Each joint's rules. A key is `NAME` for every joint, or `JOINT.NAME` for one, which wins."""
-    if model not in MODELS:
-        raise InputError(unknown("servo model", model, MODELS))
+    if model not in _MODELS:
+        raise InputError(unknown("servo model", model, _MODELS))
     rules = {
         joint: Rules(model, shared={*TABLE, "delay"} if model == "pace" else {*TABLE})
         for joint in robot.names

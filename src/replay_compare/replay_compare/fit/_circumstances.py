@@ -11,7 +11,7 @@ from replay_compare.fit import _contact, _registers
 from replay_compare.fit._problem import Subject, Values
 from replay_compare.fit._selection import sketch
 
-Each = Callable[[Callable[[Any], Any], Sequence[Any]], list[Any]]
+_Each = Callable[[Callable[[Any], Any], Sequence[Any]], list[Any]]
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Circumstances:
 
 
 def look(
-    subjects: list[Subject], logs: int, table: Values | None, seek_table: bool, each: Each, stop: Event
+    subjects: list[Subject], logs: int, table: Values | None, seek_table: bool, each: _Each, stop: Event
 ) -> Circumstances:
     """Try each on a quick fit. What is found had bent that fit, so then the look is repeated."""
     seek_limits = logs > 1 and not any(

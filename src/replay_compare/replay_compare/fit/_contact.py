@@ -9,9 +9,9 @@ import numpy as np
 from mujoco_sim_node.params import Params, ServoParams
 from mujoco_sim_node.plant import Plant
 from mujoco_sim_node.table import lowest_point
+from replay_compare.fit._loads import Loads
 from replay_compare.fit._parameters import TABLE
 from replay_compare.fit._problem import Problem, Subject, Values, block_losses
-from replay_compare.fit.surrogate import Loads
 from servotwin_core.errors import InputError
 from servotwin_core.robot import Robot
 from servotwin_core.units import Floats
@@ -92,7 +92,7 @@ def is_needless(problem: Problem) -> bool:
 
 def with_table(subjects: Sequence[Subject], table: Values | None) -> list[Subject]:
     """In the surrogate, every joint has the table, since it feels the contact."""
-    return [replace(subject, start=subject.start.model_copy(update=table)) for subject in subjects]
+    return [subject.with_start(table or {}) for subject in subjects]
 
 
 def on_links_only(params: Params, start: Params, touching: Sequence[str]) -> Params:

@@ -34,8 +34,7 @@ def descend(problem: Problem, starts: Floats, tolerance: float, most_steps: int,
         slopes = problem.slopes(point, DIFFERENCE * (-1) ** count)
         if stop.is_set():
             break
-        trials = [point + _step(problem, point, slopes, damping * more, far) for more, far in _TRIALS]
-        found, reached, its_losses, which = _best(problem, np.array(trials))
+        found, reached, its_losses, which = _best(problem, _trials(problem, point, slopes, damping))
         gain = objective - reached
         if gain > 0:
             point, objective, losses = found, reached, its_losses
@@ -55,17 +54,21 @@ def _best(problem: Problem, points: Floats) -> tuple[Floats, float, Floats, int]
     return points[which], float(objectives[which]), losses[:, which], which
 
 
-def _step(problem: Problem, point: Floats, slopes: Slopes, damping: float, stretch: float) -> Floats:
-    """A variable that would pass a bound stops on it, and the others make up for that."""
+def _trials(problem: Problem, point: Floats, slopes: Slopes, damping: float) -> Floats:
     gradient = slopes.gradient[problem.training].sum(axis=0) + problem.prior * (point - problem.centre)
-    curvature = slopes.bounding[problem.training].sum(axis=0) / stretch
-    curvature += (problem.prior + damping) * np.eye(len(point))
+    curvature = slopes.bounding[problem.training].sum(axis=0)
     least, most = problem.lower - point, problem.upper - point
-    step = np.zeros(len(point))
+    damped = (curvature / far + np.diag(problem.prior + damping * more) for more, far in _TRIALS)
+    return np.array([point + _step(gradient, each, least, most) for each in damped])
+
+
+def _step(gradient: Floats, curvature: Floats, least: Floats, most: Floats) -> Floats:
+    """A variable that would pass a bound stops on it, and the others make up for that."""
+    step = np.zeros(len(gradient))
     free = ~(((least >= 0) & (gradient > 0)) | ((most <= 0) & (gradient < 0)))
     while free.any():
-        pull = gradient[free] + curvature[free][:, ~free] @ step[~free]
-        step[free] = -np.linalg.solve(curvature[free][:, free], pull)
+        rows = curvature[free]
+        step[free] = -np.linalg.solve(rows[:, free], gradient[free] + rows[:, ~free] @ step[~free])
         outside = (step < least) | (step > most)
         if not outside.any():
             break

@@ -12,32 +12,27 @@ from typing import Any
 import numpy as np
 
 from mujoco_sim_node.params import Params, load_params
-from replay_compare.fit import _blocks, _contact, _intervals, _registers
+from replay_compare.fit import _blocks, _contact, _doubts, _intervals, _registers
 from replay_compare.fit._choices import Rules, resolve
 from replay_compare.fit._circumstances import look
+from replay_compare.fit._loads import Loads, measure_loads
 from replay_compare.fit._parameters import TABLE, friction_model
 from replay_compare.fit._problem import Subject
+from replay_compare.fit._progress import Progress
 from replay_compare.fit._refinement import Refined, refine
 from replay_compare.fit._result import Estimate, Fit, Part, Score
 from replay_compare.fit._scores import scores
 from replay_compare.fit._selection import select
-from replay_compare.fit.surrogate import Loads, join_tracks, measure_loads
+from replay_compare.fit._tracks import join_tracks
 from replay_compare.replay import Stage, stage
 from servotwin_core.errors import InputError
 from servotwin_core.log import Log
 from servotwin_core.robot import Robot
 from servotwin_core.units import Floats
 
-Progress = Callable[[str, int, int], None]
-"""Told the step's name, how much of it is done, and of how much. It is called from another thread."""
-
 _LEAST_READINGS = 2 * _blocks.BLOCKS
 _MOST_READINGS = 2_000_000
 """Times joints, which bounds the memory."""
-_POOR = 0.1
-"""A joint is badly explained if its error is more than this share of its motion's standard deviation."""
-_POOR_RAD = 0.02
-"""And more than this."""
 
 
 def fit(
@@ -135,7 +130,11 @@ class _Work:
         if self._seek_table and subjects[0].has_table:
             self._warnings.append(_contact.describe(params[self._links[0]]))
         found = self._scores(stages, params, validate)
-        self._warnings += _poorly_explained(subjects, found["train"])
+        estimates = {name: self._estimates(name, refined.estimates) for name in names}
+        pace = self._settings["model"] == "pace"
+        self._warnings += _doubts.poorly_explained(subjects, found["train"])
+        self._warnings += [] if validate else _doubts.barely_identified(estimates)
+        self._warnings += _doubts.beyond_pace(params) if pace else []
         if self.stop.is_set():
             self._warnings.append(
                 "the search was interrupted: this is its best so far, and intervals may be off"
@@ -144,8 +143,8 @@ class _Work:
             robot=self._robot.name,
             params=params,
             start=self._start,
-            estimates={name: self._estimates(name, refined.estimates) for name in names},
-            model={name: friction_model(params[name]) for name in names},
+            estimates=estimates,
+            model={name: "pace" if pace else friction_model(params[name]) for name in names},
             scores=found,
             warnings=tuple(dict.fromkeys(self._warnings)),
             sources={
@@ -261,12 +260,3 @@ class _Work:
             results.append(result)
             self._progress(step, len(results), len(items))
         return results
-
-
-def _poorly_explained(subjects: list[Subject], train: dict[str, Score]) -> list[str]:
-    return [
-        f"{each.name}: the fit leaves {1e3 * error:.0f} mrad, so its parameters may stand in for something "
-        "else, such as a wrong unit, a swapped joint or a contact; try `servotwin diagnose`"
-        for each in subjects
-        if (error := train[each.name].after) > max(_POOR_RAD, _POOR * np.nanstd(each.data.track.measured))
-    ]

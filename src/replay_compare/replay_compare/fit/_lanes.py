@@ -12,6 +12,8 @@ import numpy as np
 from numba import from_dtype, njit, types
 from numba.extending import intrinsic
 
+from servotwin_core.units import Floats
+
 LANES = 32
 """The most records in one table."""
 VECTOR = 8
@@ -23,6 +25,13 @@ _BYTES = 8
 _MANTISSA_BITS = 52
 _EXPONENT_OF_ONE = 1023
 _LARGEST_POWER = 60.0
+
+
+def empty_table(rows: int) -> Floats:
+    """It starts on a register's boundary: a vector that straddles two cache lines is slow to read back."""
+    spare = np.empty(rows * LANES + VECTOR)
+    first = -(spare.ctypes.data // _BYTES) % VECTOR
+    return spare[first : first + rows * LANES].reshape(rows, LANES)
 
 
 def accessor(fields: Iterable[str], first_row: int) -> Any:

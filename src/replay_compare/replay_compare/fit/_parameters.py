@@ -144,6 +144,11 @@ FRICTION_TERMS = tuple(
 """The coefficients that are 0 in a model that lacks them."""
 
 
+def parameter_unit(name: str) -> str:
+    """Empty for a ratio."""
+    return PARAMETERS[name].unit
+
+
 def friction_model(servo: ServoParams) -> str:
     """The simplest model that has all of the servo's terms."""
     used = {name for name in FRICTION_TERMS if getattr(servo, name)}

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from statistics import median
 from typing import Any
 
 import numpy as np
@@ -155,7 +156,7 @@ class Problem:
         """A shared variable is at the median of its joints."""
         return np.array(
             [
-                np.median([axis.position(values[joint][variable.name]) for joint in variable.joints])
+                median([axis.position(values[joint][variable.name]) for joint in variable.joints])
                 for variable, axis in zip(self.variables, self.axes, strict=True)
             ]
         )

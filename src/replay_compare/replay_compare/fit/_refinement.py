@@ -16,7 +16,7 @@ from replay_compare.fit._result import Estimate
 from replay_compare.fit._selection import Candidate
 from servotwin_core.units import TICK_RAD, Floats
 
-Replay = Callable[[Params], Mapping[str, Floats]]
+_Replay = Callable[[Params], Mapping[str, Floats]]
 """The plant's readings along each joint's track."""
 
 _TOLERANCE = 0.002
@@ -36,7 +36,7 @@ class Refined:
 
 
 def refine(
-    subjects: list[Subject], chosen: Sequence[Candidate], replay: Replay, each: Map, stop: Event
+    subjects: list[Subject], chosen: Sequence[Candidate], replay: _Replay, each: Map, stop: Event
 ) -> Refined:
     """If the plant differs from the surrogate, the difference is taken off the readings for more steps."""
     subjects = [subject.with_start(found.centre) for subject, found in zip(subjects, chosen, strict=True)]

@@ -32,8 +32,8 @@ SAMPLE = _layout("", "time angle inertia gravity tilt coriolis coupling enabled 
 _SERVO_FIELDS, _FIRMWARE_FIELDS = law.SERVO.names or (), law.FIRMWARE.names or ()
 _LANE_FIELDS = (
     *("angle", "velocity", "play", "play_velocity", "position", "volts", "torque", "load", "budget"),
-    *("goal", "cursor", "arrival", "done", "duty", "added", "added_next", "raised"),
-    *("per_stribeck", "alpha", "lower", "upper", "grip", "grip_rate"),
+    *("goal", "cursor", "arrival", "done", "share", "duty", "added", "added_next", "raised"),
+    *("per_stribeck", "alpha", "power", "lower", "upper", "grip", "grip_rate"),
 )
 _GIVEN = len(_SERVO_FIELDS)
 _ROWS = _GIVEN + len(_FIRMWARE_FIELDS) + len(_LANE_FIELDS)
@@ -46,7 +46,10 @@ _follow, _control, _motor_current, _friction_budget = (
 )
 _ROUNDING = 1e-9
 """Of a step: times that differ by less are the same."""
+_NO_TIME = 1e-40
+"""Of a step: the law can divide by it, and nothing moves in it."""
 _NOTHING = np.empty((2, 0, 0))
+_MAX_ACCELERATION, _MAX_CURRENT = map(_SERVO_FIELDS.index, ("max_acceleration", "max_current"))
 _STICKING = [_SERVO_FIELDS.index(name) for name in FRICTION_TERMS if name.endswith(("stribeck", "quad"))]
 
 
@@ -66,7 +69,7 @@ def rollout(
         given = servos[some].view(float).reshape(-1, _GIVEN)
         more = _NOTHING if added is None else np.ascontiguousarray(added[:, some])
         play, stribeck = bool(servos[some]["backlash"].any()), bool(given[:, _STICKING].any())
-        table = np.empty((_ROWS, LANES))
+        table = _lanes.empty_table(_ROWS)
         _rollout(table, given, runs, samples, sent, goals, more, step, play, stribeck, readings[some])
     return readings
 
@@ -103,18 +106,42 @@ def _deliver(table: Floats, index: int, run: Record, sent: Floats, goals: Floats
 
 
 @inlined
-def _drive(table: Floats, lanes: int, now: float, step: float) -> None:
-    """Run the firmware until each lane's next command, or the step's end."""
-    for index in range(lanes):
-        servo, firmware, lane = _servo(table, index), _firmware(table, index), _lane(table, index)
-        until = min(max((lane.arrival - now) * (1 / step), 0.0), 1.0)
-        share = until - lane.done
-        if share > _ROUNDING:
-            _follow(servo, firmware, lane.goal, share * step)
-            lane.duty += share * _control(
-                servo, firmware, lane.position, lane.velocity, lane.volts, share * step
-            )
-        lane.done = until
+def _drive(table: Floats, lanes: int, now: float, step: float, ramped: bool, capped: bool) -> None:
+    """Run the firmware until each lane's next command, or the step's end.
+
+    Short loops with no branch let the processor work on several vectors at once. A limit that no lane has
+    is set again within its loop, so that the compiler drops that part of the law.
+    """
+    if ramped:
+        for index in range(lanes):
+            _move_target(table, index, now, step)
+    else:
+        for index in range(lanes):
+            _servo(table, index).max_acceleration = math.inf
+            _move_target(table, index, now, step)
+    if capped:
+        for index in range(lanes):
+            _add_duty(table, index, step)
+    else:
+        for index in range(lanes):
+            _servo(table, index).max_current = math.inf
+            _add_duty(table, index, step)
+
+
+@inlined
+def _move_target(table: Floats, index: int, now: float, step: float) -> None:
+    lane = _lane(table, index)
+    until = min(max((lane.arrival - now) * (1 / step), 0.0), 1.0)
+    lane.share = until - lane.done if until - lane.done > _ROUNDING else _NO_TIME
+    lane.done = until
+    _follow(_servo(table, index), _firmware(table, index), lane.goal, lane.share * step)
+
+
+@inlined
+def _add_duty(table: Floats, index: int, step: float) -> None:
+    servo, firmware, lane = _servo(table, index), _firmware(table, index), _lane(table, index)
+    duty = _control(servo, firmware, lane.position, lane.velocity, lane.volts, lane.share * step)
+    lane.duty += lane.share * duty
 
 
 @inlined
@@ -123,12 +150,20 @@ def _set_budgets(table: Floats, lanes: int, stribeck: bool) -> None:
     for index in range(lanes):
         servo, lane = _servo(table, index), _lane(table, index)
         servo.dtheta_stribeck = servo.alpha = 1.0
-        budget = _friction_budget(servo, lane.torque, lane.load, math.inf)
-        if stribeck:
-            ratio = _lanes.exp2(lane.alpha * _lanes.log2(abs(lane.velocity) * lane.per_stribeck))
-            at_rest = _friction_budget(servo, lane.torque, lane.load, 0.0)
-            budget += (at_rest - budget) * _lanes.exp2(-ratio * (1 / math.log(2)))
-        lane.budget = budget
+        lane.budget = _friction_budget(servo, lane.torque, lane.load, math.inf)
+    if not stribeck:
+        return
+    for index in range(lanes):
+        lane = _lane(table, index)
+        lane.power = lane.alpha * _lanes.log2(abs(lane.velocity) * lane.per_stribeck)
+    for index in range(lanes):
+        lane = _lane(table, index)
+        lane.power = -_lanes.exp2(lane.power) * (1 / math.log(2))
+    for index in range(lanes):
+        servo, lane = _servo(table, index), _lane(table, index)
+        servo.dtheta_stribeck = servo.alpha = 1.0
+        at_rest = _friction_budget(servo, lane.torque, lane.load, 0.0)
+        lane.budget += (at_rest - lane.budget) * _lanes.exp2(lane.power)
 
 
 @inlined
@@ -147,14 +182,18 @@ def _move(
     enabled, supply, sag, floor = a.enabled, run.supply, run.sag, run.floor
     for index in range(lanes):
         servo, lane = _servo(table, index), _lane(table, index)
-        lane.torque = enabled * servo.kt * _motor_current(servo, lane.duty, lane.velocity, lane.volts)
         turn = lane.angle + lane.play - measured
         # Gravity's torque on a hinge is exactly a sinusoid of its angle.
         sine, cosine = _lanes.sine_cosine(turn)
         load = gravity * cosine + tilt * sine + coriolis + lane.added + part * (lane.added_next - lane.added)
         depth = servo.table_height - (height + lane.raised + lift * turn)
-        load += servo.table_stiffness * max(depth, 0.0) * lift
-        mass = inertia + servo.armature
+        lane.load = load + servo.table_stiffness * max(depth, 0.0) * lift
+    for index in range(lanes):
+        servo, lane = _servo(table, index), _lane(table, index)
+        lane.torque = enabled * servo.kt * _motor_current(servo, lane.duty, lane.velocity, lane.volts)
+    for index in range(lanes):
+        servo, lane = _servo(table, index), _lane(table, index)
+        load, mass = lane.load, inertia + servo.armature
         force = lane.torque + load + coupling - servo.friction_viscous * lane.velocity
         stop = _mechanics.stop_torque(lane, mass, force)
         if play:
@@ -197,6 +236,8 @@ def _compile(callees: int) -> Any:
                 _begin(table, index, run, step)
                 _deliver(table, index, run, sent, goals, began if run.midway else -math.inf)
                 law.restart(_firmware(table, index), _lane(table, index).goal)
+            ramped = table[_MAX_ACCELERATION, :lanes].min() < math.inf
+            capped = table[_MAX_CURRENT, :lanes].min() < math.inf
             row, due, soonest, enabled = run.first - 1, run.first, -math.inf, 1.0
             count = 0
             while due < run.stop:
@@ -216,7 +257,7 @@ def _compile(callees: int) -> Any:
                 _set_budgets(table, lanes, stribeck)
                 end = now + step * (1 - _ROUNDING)
                 while True:
-                    _drive(table, lanes, now, step)
+                    _drive(table, lanes, now, step, ramped, capped)
                     if soonest >= end:
                         break
                     soonest, again = math.inf, False

@@ -199,9 +199,12 @@ def _starts(problem: Problem, new: Collection[str]) -> Floats:
         problem.point,
         np.where([each.name in _LAGS for each in problem.variables], problem.centre, problem.point),
     ]
-    return np.array(
-        [[change.get(index, each) for index, each in enumerate(base)] for base in bases for change in changes]
+    starts = (
+        tuple(change.get(index, each) for index, each in enumerate(base))
+        for base in bases
+        for change in changes
     )
+    return np.array(list(dict.fromkeys(starts)))
 
 
 def _unseen(problem: Problem, minimum: Minimum) -> Floats:

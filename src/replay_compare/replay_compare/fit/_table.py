@@ -1,19 +1,15 @@
 """A fit in the terminal. Names and messages are printed as text, never as markup."""
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 import numpy as np
 from rich import box
 from rich.console import Console
-from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.table import Table
 from rich.text import Text
 
 from mujoco_sim_node.params import ServoParams
-from replay_compare.fit import _fit
-from replay_compare.fit._parameters import PARAMETERS
+from replay_compare.fit._parameters import parameter_unit
 from replay_compare.fit._result import Estimate, Fit, Score
 from replay_compare.terminal import plain, print_warnings
 
@@ -27,7 +23,7 @@ def print_fit(fit: Fit, console: Console) -> None:
             if estimate.advice:
                 advice.setdefault(estimate.advice, {}).setdefault(name, []).append(joint)
     if advice:
-        console.print("These logs cannot identify the following (marked ?). To do so, record:")
+        console.print("These logs cannot identify the following (marked ? if fitted). To do so, record:")
     for motion, names in advice.items():
         subjects = (
             name if len(joints) == len(fit.estimates) else f"{name} ({', '.join(joints)})"
@@ -40,16 +36,6 @@ def print_fit(fit: Fit, console: Console) -> None:
         Text("Mean absolute error in mrad of free-running replay, before and after the fit.", "dim")
     )
     print_warnings(fit.warnings, console)
-
-
-@contextmanager
-def progress_bar() -> Iterator[_fit.Progress]:
-    """A bar on standard error, if that is a terminal."""
-    console = Console(stderr=True)
-    columns = TextColumn("{task.description}"), BarColumn(), TimeElapsedColumn()
-    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
-        task = bar.add_task("Starting", total=None)
-        yield lambda step, done, total: bar.update(task, description=step, completed=done, total=total + 0.01)
 
 
 def _table(*titles: str, left: int) -> Table:
@@ -82,7 +68,7 @@ def _estimates(fit: Fit) -> Table:
 def _row(name: str, estimate: Estimate, start: ServoParams) -> tuple[str, ...]:
     numbers = (getattr(start, name), estimate.value, estimate.low, estimate.high)
     cells = ("none" if math.isinf(number) else f"{round(number, 9):z.3g}" for number in numbers)
-    return f" {name}", PARAMETERS[name].unit, *cells, "" if estimate.identifiable else "?"
+    return f" {name}", parameter_unit(name), *cells, "" if estimate.identifiable else "?"
 
 
 def _scores(fit: Fit) -> Table:

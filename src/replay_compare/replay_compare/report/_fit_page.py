@@ -69,7 +69,7 @@ def _scores(scores: Mapping[str, Any], joints: list[str], order: list[str]) -> T
 
 
 def _parameters(fit: Mapping[str, Any], joint: str) -> list[Block]:
-    from replay_compare.fit._parameters import PARAMETERS  # Its package loads Numba.
+    from replay_compare.fit import parameter_unit  # Its package loads Numba.
 
     fitted, left = [], []
     for name, each in fit["estimates"][joint].items():
@@ -77,9 +77,9 @@ def _parameters(fit: Mapping[str, Any], joint: str) -> list[Block]:
         start, value, low, high = ("no limit" if one is None else f"{one:.3g}" for one in values)
         advice = "" if each["identifiable"] else each["advice"] or "more motion"
         if each["fitted"]:
-            fitted.append([name, PARAMETERS[name].unit, start, value, f"{low} to {high}", advice])
+            fitted.append([name, parameter_unit(name), start, value, f"{low} to {high}", advice])
         elif advice:
-            left.append([name, PARAMETERS[name].unit, start, advice])
+            left.append([name, parameter_unit(name), start, advice])
     heads, wanted = ["parameter", "unit", "start"], "not identified\nto identify it, record"
     blocks: list[Block] = []
     if fitted:
