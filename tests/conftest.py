@@ -19,6 +19,11 @@ NEEDS = {
 }
 
 
+def pytest_collection_modifyitems(items):
+    """The tutorial is by far the longest test, so it starts first."""
+    items.sort(key=lambda item: item.path.name != "test_tutorial.py")
+
+
 def pytest_runtest_setup(item):
     for marker, (present, reason) in NEEDS.items():
         if item.get_closest_marker(marker) and not present:

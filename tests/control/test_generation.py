@@ -93,7 +93,7 @@ def test_a_rate_other_than_the_robots_is_not_dropped_silently(tmp_path, capsys):
         ("arm: {ros__parameters: {type: a/B, command_interfaces: [effort]}}", "unknown interface 'effort'"),
         ("my arm: {ros__parameters: {type: a/B}}", "cannot be called 'my arm'"),
         ("arm: {ros__parameters: {type: a/B}}\n/arm: {ros__parameters: {type: a/C}}", "given twice"),
-        ("arm: &a {ros__parameters: {x: *a}}", "'arm'"),
+        ("arm: &a {ros__parameters: {x: *a}}", "an alias stands for something that contains it"),
     ],
 )
 def test_a_file_that_cannot_work_is_refused_with_the_cause(text, cause, tmp_path):

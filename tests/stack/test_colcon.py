@@ -1,11 +1,10 @@
-"""A colcon build, and the launch file under the real `ros2 launch`."""
+"""The launch file under the real `ros2 launch`, from a colcon build. `.ci/installs` checks the build alone."""
 
 import os
 import shutil
 import signal
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -44,17 +43,6 @@ def launch(sourced, *arguments):
         "robot:=pendulum_xl330",
         *arguments,
     ]
-
-
-def test_colcon_installs_the_launch_file_and_the_built_in_robots(sourced):
-    script = "from servotwin.builtin import robot_file; print(robot_file('so101'))"
-    found = subprocess.run(
-        [*sourced, sys.executable, "-c", script], capture_output=True, text=True, check=True
-    )
-    install = sourced[-1] / "install"
-    assert Path(found.stdout.strip()).is_relative_to(install)
-    assert (install / "servotwin/share/servotwin/launch/servotwin.launch.py").is_file()
-    assert list(install.glob("servotwin_core/**/loopback.xml"))
 
 
 @pytest.mark.full_ros

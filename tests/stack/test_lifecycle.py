@@ -25,11 +25,12 @@ from servotwin._client import call, connected
 with connected("manager", None) as node:
     from lifecycle_msgs.msg import Transition
     from lifecycle_msgs.srv import ChangeState, GetState
+    node.create_client(ChangeState, sys.argv[1] + "/change_state").wait_for_service(120)
     seen = []
     for label in sys.argv[2:]:
         request = ChangeState.Request(transition=Transition(label=label))
-        done = call(node, ChangeState, sys.argv[1] + "/change_state", request, patience_s=120).success
-        state = call(node, GetState, sys.argv[1] + "/get_state", GetState.Request(), patience_s=120)
+        done = call(node, ChangeState, sys.argv[1] + "/change_state", request, answer_s=120).success
+        state = call(node, GetState, sys.argv[1] + "/get_state", GetState.Request(), answer_s=120)
         seen.append([done, state.current_state.label])
 print(json.dumps(seen))
 """
