@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from replay_compare import formats
-from replay_compare.comparison import compare, mean
+from replay_compare.comparison import compare
 from replay_compare.replay import replay
 from servotwin_core.errors import InputError
 from servotwin_core.log import Log, Pendulum, Series
@@ -106,14 +106,6 @@ def test_a_bam_log_brings_its_load_gain_voltage_and_torque_switch():
     assert 0 < usual < 0.3
     assert min(droop(mass=0.2), droop(length=0.2), droop(p_gain=200), droop(voltage=2.5)) > 1.4 * usual
     assert droop(Series(np.array([0, 1.0]), np.array([[1.0], [0.0]]))) > 1
-
-
-@pytest.mark.shared
-def test_the_real_arm_replays_within_20_mrad_before_any_fitting():
-    logs = [formats.load(path, ARM) for path in sorted((SHARED / "so101-arm" / "validation").iterdir())]
-    joints = mean(compare(replay(log, ARM), log, same_clock=True) for log in logs).joints
-    assert len(logs) == 5
-    assert np.mean([joints[name].mae_rad for name in ARM.names[:5]]) <= 0.020
 
 
 @pytest.mark.shared

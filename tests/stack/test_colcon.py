@@ -1,4 +1,4 @@
-"""The launch file under the real `ros2 launch`, from a colcon build. `.ci/installs` checks the build alone."""
+"""The launch file under the real `ros2 launch`, from a colcon build."""
 
 import os
 import shutil

@@ -50,9 +50,9 @@ def test_a_both_run_reports_what_its_bag_gives_later(tmp_path):
 
 def test_lockstep_records_every_period_and_repeats_bit_for_bit_from_a_seed(tmp_path):
     logs = []
-    for name, seed in (("on", 1), ("1e3: 'é\" #", 1), ("other", 2)):
+    for name, seed, seconds in (("on", 1, 20), ("1e3: 'é\" #", 1, 20), ("other", 2, 1)):
         servotwin(
-            *("run", "--robot", "so101", "--policy", "so101_reach", "--fast", "--duration", 20),
+            *("run", "--robot", "so101", "--policy", "so101_reach", "--fast", "--duration", seconds),
             *("--set", "encoder_noise=0.003", "--seed", seed, "--bag", name),
             cwd=tmp_path,
         )
@@ -62,7 +62,7 @@ def test_lockstep_records_every_period_and_repeats_bit_for_bit_from_a_seed(tmp_p
     assert counts(tmp_path / "on")["/joint_commands"] == 1100
     assert first.positions.values.tobytes() == again.positions.values.tobytes()
     assert first.targets.values.tobytes() == again.targets.values.tobytes()
-    assert first.positions.values.tobytes() != other.positions.values.tobytes()
+    assert first.positions.values[:100].tobytes() != other.positions.values[:100].tobytes()
     policy = ROOT / "config" / "policies" / "so101_reach.onnx"
     assert first.run_info["policy"]["sha256"] == hashlib.sha256(policy.read_bytes()).hexdigest()
     assert (first.origin, first.run_info["seed"]) == ("sim", 1)
