@@ -122,6 +122,27 @@ def test_a_soft_servo_whose_register_was_right_is_never_told_a_lower_gain():
     assert advised == pytest.approx(robot.joints["pendulum"].gains.p / 0.4, rel=0.25)
 
 
+@pytest.mark.parametrize(
+    ("fault", "value", "cause"),
+    [("error_gain_ratio", 0.4, "gain"), ("error_gain_ratio", 2.5, "gain"), ("max_pwm", 0.4, "torque_limit")],
+)
+def test_steps_that_saturate_the_drive_tell_a_gain_from_a_limit(fault, value, cause):
+    robot = logs.hanging("pendulum_sts3215")
+    log = logs.simulate(robot, logs.targets_of(robot, "steps", amplitude=0.7), {fault: value})
+    (found,) = check(log, robot).findings
+    assert (found.cause, found.size) == (cause, pytest.approx(value, rel=0.2))
+
+
+@pytest.mark.shared
+def test_offset_of_an_unloaded_real_joint_leaves_no_second_mistake():
+    def shift(values):
+        values[:, 4] += 0.3
+
+    log = next(each for each in logs.real_logs("so101") if each.source.endswith("boundary_exploration"))
+    (found,) = check(edited(log, shift)).findings
+    assert (found.joint, found.cause, found.size) == ("wrist_roll", "offset", pytest.approx(0.3, abs=0.005))
+
+
 def test_a_stop_at_the_mirror_of_a_limit_is_an_inverted_joint(chirp):
     def block(values):
         values[:, 4] = np.minimum(values[:, 4], 0.03)

@@ -25,6 +25,7 @@ from servotwin_core.units import TICK_RAD, Floats
 SOFTNESS = np.geomspace(1 / 6, 6, 49)
 """The robot file's stiffness over the true one."""
 _LONGEST_DELAY_S = 0.3
+_USUAL_DELAY_S = 0.06
 _DELAY_ROOM_S = 0.024
 _FEWEST_ROWS = 12
 _INDEPENDENT_S = 0.1
@@ -32,6 +33,7 @@ _INDEPENDENT_S = 0.1
 servo does that the model lacks does not average out."""
 _MOST_INDEPENDENT = 50
 _NOISE_RAD = 0.4 * TICK_RAD
+_NO_DRIVE_RAD = 1e-12
 # Standard deviations, as a share of the nominal value.
 _LOAD_SPREAD = 0.15
 _ARMATURE_SPREAD = 0.25
@@ -42,7 +44,7 @@ _LOPSIDED_SHARE = 0.1
 _WIDE_RAD = 1.0
 _STICKY_RAD_S = 0.2
 """Dry friction may be higher below about this speed, which is BAM's default `dtheta_stribeck`."""
-_SOFTNESS_SPREAD = 0.5
+SOFTNESS_SPREAD = 0.5
 """Of its logarithm."""
 _FRICTION = [3, 4, 6, 7]
 """Which columns of the regression are dry friction."""
@@ -68,11 +70,17 @@ class Solution:
     """Steps."""
     bias: float
     """Radians of target minus position that no torque explains."""
+    drive: Floats
+    """At that delay."""
     residual: Floats
 
     @property
     def scatter(self) -> float:
         return float(np.mean(np.abs(self.residual)))
+
+    @property
+    def relative_scatter(self) -> float:
+        return self.scatter / (float(np.abs(self.drive).mean()) + _NO_DRIVE_RAD)
 
 
 @dataclass(frozen=True)
@@ -95,7 +103,7 @@ class Balance:
     @classmethod
     def of(cls, setup: Setup, motion: Motion, joint: str, servo: ServoParams, supply: Floats) -> Self:
         spec = setup.robot.joints[joint]
-        duty_per_rad = setup.p_gain(joint) * servo.error_gain * servo.error_gain_ratio
+        duty_per_rad = setup.duty_per_rad(joint, servo)
         limits = Limits(
             min(servo.max_speed, spec.limiters.max_speed or math.inf),
             min(servo.max_acceleration, spec.limiters.max_acceleration or math.inf),
@@ -141,9 +149,15 @@ class Balance:
     def with_limits(self, **changes: float) -> Self:
         return replace(self, limits=replace(self.limits, **changes))
 
+    def stiffer(self, ratio: float) -> Self:
+        """With this many times the P gain, which saturates the drive that much sooner."""
+        changed = replace(self, duty_per_rad=self.duty_per_rad * ratio, brake_s=self.brake_s / ratio)
+        return changed.with_limits(error=self.limits.error / ratio)
+
     def up_to(self, solution: Solution) -> Self:
-        """Without the delays that are well beyond this solution's."""
-        return replace(self, delays=range(solution.delay + round(_DELAY_ROOM_S / STEP_S)))
+        """Without the delays well beyond both a usual one and this solution's, which may be too short."""
+        longest = max(solution.delay * STEP_S, _USUAL_DELAY_S) + _DELAY_ROOM_S
+        return replace(self, delays=range(round(longest / STEP_S)))
 
     def settled(self, solution: Solution) -> Self:
         """With only the delays near this solution's, and less weight on the rows that it misses."""
@@ -183,14 +197,19 @@ class Balance:
         left = np.maximum(squares - np.sum(fitted * (2 * moments - gram @ fitted), axis=1), 0)
         cost = count * np.log(left + _NOISE_RAD**2) + np.sum(precision[:, :, None] * fitted**2, axis=1)
         by_softness = cost.min(axis=1)
-        total = by_softness + (np.log(SOFTNESS) / _SOFTNESS_SPREAD) ** 2
+        total = by_softness + (np.log(SOFTNESS) / SOFTNESS_SPREAD) ** 2
         best = int(total.argmin())
         delay = int(cost[best].argmin())
         residual = drive[:, delay] - SOFTNESS[best] * needed - columns @ fitted[best, :, delay]
         bias = float(fitted[best, 5, delay])
+        softness = float(SOFTNESS[best])
         return Solution(
-            float(total[best]), float(SOFTNESS[best]), by_softness, self.delays[delay], bias, residual
+            float(total[best]), softness, by_softness, self.delays[delay], bias, drive[:, delay], residual
         )
+
+    def size_cost(self, solution: Solution) -> float:
+        """Taken from a cost, it lets clipped drives be compared: a smaller one scatters less by itself."""
+        return self.independent * math.log(np.mean(solution.drive**2) + _NO_DRIVE_RAD**2)
 
     @cached_property
     def independent(self) -> float:

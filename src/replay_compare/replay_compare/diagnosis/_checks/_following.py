@@ -89,7 +89,9 @@ def check_distant_readings(evidence: Evidence) -> Setup:
             continue
         low, middle, high = np.quantile(reading - targets[1, :, index], (0.25, 0.5, 0.75))
         if abs(middle) > max(_holding_error(evidence, name), high - low):
-            setup = reading_offset(setup, name, _without_sag(evidence, name, middle))
+            rough = _without_sag(evidence, name, middle)
+            left = _bias(evidence.of(reading_offset(setup, name, rough)), index)
+            setup = reading_offset(setup, name, rough - left)
     return setup
 
 
@@ -110,6 +112,14 @@ def _without_sag(evidence: Evidence, name: str, distance: float) -> float:
     return offset
 
 
+def _bias(evidence: Evidence, index: int) -> float:
+    """What a rough offset leaves. On an unloaded joint a few mrad would pass for a second mistake."""
+    if index not in evidence.balances:
+        return 0.0
+    balance, load = evidence.balances[index], evidence.loads[:, index]
+    return balance.settled(balance.solve(load, any_load=True)).solve(load, any_bias=True).bias
+
+
 def _holding_error(evidence: Evidence, name: str) -> float:
     load = np.abs(evidence.loads[:, evidence.setup.robot.index(name)]).max()
     torque = float(load) + evidence.params[name].friction_base
@@ -118,7 +128,7 @@ def _holding_error(evidence: Evidence, name: str) -> float:
 
 def _stiffness(evidence: Evidence, name: str) -> float:
     setup, servo = evidence.setup, evidence.params[name]
-    return setup.p_gain(name) * servo.error_gain * servo.error_gain_ratio * setup.voltage * servo.kt / servo.R
+    return setup.duty_per_rad(name, servo) * setup.voltage * servo.kt / servo.R
 
 
 def _samples(evidence: Evidence, index: int) -> tuple[np.ndarray, np.ndarray]:

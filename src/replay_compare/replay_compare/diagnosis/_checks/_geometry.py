@@ -6,16 +6,16 @@ from itertools import combinations
 
 import numpy as np
 
-from replay_compare.diagnosis._checks._evidence import Evidence
+from replay_compare.diagnosis._checks._evidence import Evidence, Source
 from replay_compare.diagnosis._checks._following import reading_offset
 from replay_compare.diagnosis._checks._setup import Setup
 
 _SUPPORT = 14.0
 """Cost that a mistake must save."""
 _SUPPORT_IN_NOISE = 50.0
-"""The same for a sign, where the balance fits poorly, as when a busy computer jitters the log."""
+"""The same, where the balance fits poorly, as when a busy computer jitters the log."""
 _BEYOND_TRAVEL = 9.0
-"""Cost of a sign that would have taken the joint past its limits. A hip can otherwise pass for its knee."""
+"""Cost of a mistake that would have taken a joint past its limits. A hip can otherwise pass for its knee."""
 _TRAVEL_MARGIN_RAD = 0.15
 _RULED_OUT = 9.0
 """Cost that a mistake must add for the log to rule it out: three standard deviations."""
@@ -45,10 +45,14 @@ def check_geometry(evidence: Evidence) -> Setup:
     """Undo the one mistake that explains most, if any explains enough."""
     doubted = [i for i, misfit in evidence.misfits.items() if misfit > _SUSPECT]
     hypotheses = [_Hypothesis(0.0, evidence.setup), *_reading_offsets(evidence, doubted)]
-    if suspects := [i for i in doubted if _fits(evidence, i)]:
+    if suspects := [i for i in doubted if _all_fit(evidence, [i])]:
         hypotheses += [*_signs(evidence), *_zeros(evidence, suspects), *_swaps(evidence, suspects)]
     elif doubted:
         hypotheses += [each for each in _signs(evidence) if each.support > _SUPPORT_IN_NOISE]
+        # A zero that is far off spoils the fit by itself, so it counts if undoing it mends that.
+        zero = max(_zeros(evidence, doubted), key=lambda each: each.support, default=None)
+        if zero and zero.support > _SUPPORT_IN_NOISE and _all_fit(evidence.of(zero.undone), doubted):
+            hypotheses.append(zero)
     best = max(hypotheses, key=lambda each: each.support)
     return best.undone if best.support > _SUPPORT else evidence.setup
 
@@ -76,19 +80,25 @@ def inverted(setup: Setup, name: str, clue: str) -> Setup:
     return setup.found(name, "inverted", None, "", advice)
 
 
-def _fits(evidence: Evidence, index: int) -> bool:
-    loose = evidence.loose[index]
-    return bool(loose.scatter < _MOST_SCATTER * np.abs(evidence.balances[index].drive[:, loose.delay]).mean())
+def _all_fit(evidence: Evidence, joints: list[int]) -> bool:
+    return all(evidence.loose[index].relative_scatter < _MOST_SCATTER for index in joints)
+
+
+def _support(evidence: Evidence, truth: dict[int, Source]) -> float:
+    """For these joints' true angles, by the loads and by their travel."""
+    joints, support = list(evidence.setup.robot.joints.values()), evidence.support(evidence.loads_if(truth))
+    for index, (source, sign, shift) in truth.items():
+        true = sign * evidence.motion.smooth[:, source] + shift
+        if np.abs(true - np.clip(true, *joints[index].limits)).max() > _TRAVEL_MARGIN_RAD:
+            return support - _BEYOND_TRAVEL
+    return support
 
 
 def _signs(evidence: Evidence) -> Iterator[_Hypothesis]:
     setup, supports = evidence.setup, {}
     for name in setup.columns:
         index, joint = setup.robot.index(name), setup.robot.joints[name]
-        loads = evidence.loads_if({index: (index, -1, 2 * joint.offset)})
-        true = 2 * joint.offset - evidence.motion.smooth[:, index]
-        beyond = np.abs(true - np.clip(true, *joint.limits)).max() > _TRAVEL_MARGIN_RAD
-        supports[name] = evidence.support(loads) - _BEYOND_TRAVEL * beyond
+        supports[name] = _support(evidence, {index: (index, -1, 2 * joint.offset)})
     for name, support in supports.items():
         rivals = [other for other, its in supports.items() if other != name and its > support - _RULED_OUT]
         doubt = f" (or, less likely, {' or '.join(rivals)})" if rivals else ""
@@ -119,7 +129,7 @@ def _zeros(evidence: Evidence, suspects: list[int]) -> Iterator[_Hypothesis]:
             continue
 
         def attempt(shift: float, index: int = index) -> tuple[float, float]:
-            return evidence.support(evidence.loads_if({index: (index, 1, shift)})), float(shift)
+            return _support(evidence, {index: (index, 1, shift)}), float(shift)
 
         support, shift = max(map(attempt, _ZEROS_RAD))
         for share in (0.15, 0.07, 0.03) if support > _SUPPORT else ():
@@ -143,7 +153,7 @@ def _swaps(evidence: Evidence, suspects: list[int]) -> Iterator[_Hypothesis]:
             continue
         sign = one.sign * other.sign
         shifts = one.offset - sign * other.offset, other.offset - sign * one.offset
-        loads = evidence.loads_if({a: (b, sign, shifts[0]), b: (a, sign, shifts[1])})
+        support = _support(evidence, {a: (b, sign, shifts[0]), b: (a, sign, shifts[1])})
         advice = (
             f"{first} and {second} each carry the other's load: exchange their `id`s in the robot file, "
             f"{_CALIBRATE}."
@@ -152,6 +162,4 @@ def _swaps(evidence: Evidence, suspects: list[int]) -> Iterator[_Hypothesis]:
         undone = undone.with_angles(first, sign, shifts[0]).with_angles(second, sign, shifts[1])
         undone = undone.with_joint(first, id=other.id, gains=other.gains, limiters=other.limiters)
         undone = undone.with_joint(second, id=one.id, gains=one.gains, limiters=one.limiters)
-        yield _Hypothesis(
-            evidence.support(loads) - _SEARCHED, undone.found(first, "swapped", None, "", advice)
-        )
+        yield _Hypothesis(support - _SEARCHED, undone.found(first, "swapped", None, "", advice))

@@ -1,7 +1,6 @@
 """A speed, acceleration or torque limit that only the motion shows."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from statistics import median, mode
 
 import numpy as np
@@ -9,7 +8,9 @@ import numpy as np
 from replay_compare.diagnosis._alike import MOST
 from replay_compare.diagnosis._checks._balance import Balance, Solution
 from replay_compare.diagnosis._checks._evidence import Evidence
-from replay_compare.diagnosis._checks._setup import Setup
+from replay_compare.diagnosis._checks._gain import saturating_gain
+from replay_compare.diagnosis._checks._grid import Attempt, cheapest
+from replay_compare.diagnosis._checks._setup import GAIN, Setup
 from servotwin_core.units import Floats
 
 _USUAL_ACCELERATION = 28.0
@@ -26,31 +27,28 @@ _TIGHTER = 0.55
 """Of the scatter without the limit."""
 _TIGHTER_TORQUE = 0.7
 """The same, of the scatter relative to the drive: clipping the drive shrinks the scatter by itself."""
+_LOOSEST_RATE = 1.5
+"""The same for a limit on speed or acceleration, which takes most of the drive away."""
 _PLATEAU = (0.75, 1.5)
 """Times a speed limit: where the joint's own top speed must lie."""
-_TRIALS = 9
 _WORDS = {"max_speed": "speed", "max_acceleration": "acceleration"}
 
 _Limit = tuple[str, float]
 """A limiter and its value."""
 
 
-@dataclass(frozen=True)
-class _Trial:
-    value: float
-    balance: Balance
-    solution: Solution
-
-
 def check_limits(evidence: Evidence) -> Setup:
+    """Another P gain saturates the drive at another error, which looks like a limit: the likelier counts."""
     setup, limits = evidence.setup, {}
     for index, balance in evidence.balances.items():
-        plain = evidence.loose[index]
-        found = _credible(balance.up_to(plain), plain, evidence.loads[:, index])
-        if best := min(found, key=lambda each: each[0], default=None):
-            _, key, value = best
-            if key != "max_acceleration" or value < _USUAL_ACCELERATION:
-                limits[index] = key, value
+        plain, load = evidence.loose[index], evidence.loads[:, index]
+        found = dict(_credible(balance.up_to(plain), plain, load))
+        key = min(found, key=lambda each: found[each].solution.cost, default="")
+        rival = found[key].solution.cost - balance.size_cost(found[key].solution) if key else np.inf
+        if (gain := saturating_gain(balance, plain, load)) and gain.cost < rival:
+            setup = setup.with_hidden(setup.robot.names[index], GAIN, gain.value)
+        elif key and (key != "max_acceleration" or found[key].value < _USUAL_ACCELERATION):
+            limits[index] = key, found[key].value * (balance.duty_per_rad if key == "max_pwm" else 1)
     for index, (key, value) in (_shared(evidence, limits) | limits).items():
         setup = setup.with_hidden(setup.robot.names[index], key, value)
     return setup
@@ -75,62 +73,43 @@ def _shared(evidence: Evidence, limits: dict[int, _Limit]) -> dict[int, _Limit]:
     return {index: (key, value) for index, each in saved.items() if each > -_SUPPORT_SHARED}
 
 
-def _credible(balance: Balance, plain: Solution, load: Floats) -> Iterator[tuple[float, str, float]]:
-    """Each limit that the motion supports, with its cost."""
+def _credible(balance: Balance, plain: Solution, load: Floats) -> Iterator[tuple[str, Attempt]]:
+    """Each limiter that the motion supports. That of the duty is given as the error which reaches it."""
     limits, motion = balance.limits, balance.motion
     velocity = motion.velocity[motion.sliding[:, balance.index], balance.index]
     top = float(np.quantile(np.abs(velocity), 0.97))
-    both_ways = (
-        min(velocity.max(), -velocity.min()) > top / 2
-    )  # A single lift may be slow for its load alone.
+    # A single lift may be slow for its load alone.
+    both_ways = min(velocity.max(), -velocity.min()) > top / 2
 
-    def clear(trial: _Trial) -> bool:
-        solution = trial.solution
-        return plain.cost - solution.cost > _SUPPORT and solution.scatter < _TIGHTER * plain.scatter
+    def clear(solution: Solution, relative: float) -> bool:
+        return (
+            plain.cost - solution.cost > _SUPPORT
+            and solution.scatter < _TIGHTER * plain.scatter
+            and solution.relative_scatter < relative * plain.relative_scatter
+        )
 
     trial = _search(balance, load, "speed", top / _PLATEAU[1], top / _PLATEAU[0], 5)
-    if (
-        both_ways
-        and clear(trial)
-        and trial.value < _NOTABLE * limits.speed
-        and _tight(trial, balance, plain, 1.5)
-    ):
-        yield trial.solution.cost, "max_speed", trial.value
-    trial = _search(balance, load, "acceleration", 1.0, 60.0, _TRIALS + 3)
-    if clear(trial) and trial.value < _NOTABLE * limits.acceleration and _tight(trial, balance, plain, 1.5):
-        yield trial.solution.cost, "max_acceleration", trial.value
-    least, most = _LEAST_DUTY / balance.duty_per_rad, float(np.abs(balance.drive[:, plain.delay]).max())
+    if both_ways and clear(trial.solution, _LOOSEST_RATE) and trial.value < _NOTABLE * limits.speed:
+        yield "max_speed", trial
+    trial = _search(balance, load, "acceleration", 1.0, 60.0, 12)
+    if clear(trial.solution, _LOOSEST_RATE) and trial.value < _NOTABLE * limits.acceleration:
+        yield "max_acceleration", trial
+    least, most = _LEAST_DUTY / balance.duty_per_rad, float(np.abs(plain.drive).max())
     if most > 1.5 * least:
-        trial = _search(balance, load, "error", least, most, _TRIALS)
+        trial = _search(balance, load, "error", least, most, 16)  # The right one is a narrow dip.
         usual = 1 / 1.6 < trial.solution.softness < 1.6
         lower = 1.1 * least < trial.value < _NOTABLE * limits.error * min(trial.solution.softness, 1)
-        if clear(trial) and usual and lower and _tight(trial, balance, plain, _TIGHTER_TORQUE):
-            yield trial.solution.cost, "max_pwm", trial.value * balance.duty_per_rad
+        # A reading with an offset keeps the error beyond any low limit, and the bias alone then fits it.
+        centred = abs(trial.solution.bias) < trial.value / 2
+        if clear(trial.solution, _TIGHTER_TORQUE) and usual and lower and centred:
+            yield "max_pwm", trial
 
 
-def _tight(trial: _Trial, balance: Balance, plain: Solution, share: float) -> bool:
-    def relative(balance: Balance, solution: Solution) -> float:
-        return solution.scatter / float(np.abs(balance.drive[:, solution.delay]).mean())
+def _search(balance: Balance, load: Floats, key: str, low: float, high: float, count: int) -> Attempt:
+    def attempt(value: float) -> Attempt:
+        solution = balance.with_limits(**{key: value}).solve(load, any_load=True)
+        return Attempt(
+            value, solution.cost - (balance.size_cost(solution) if key == "error" else 0), solution
+        )
 
-    return relative(trial.balance, trial.solution) < share * relative(balance, plain)
-
-
-def _search(balance: Balance, load: Floats, key: str, low: float, high: float, count: int) -> _Trial:
-    """The best of a geometric grid, and then of ever closer neighbours."""
-
-    def attempt(value: float) -> _Trial:
-        limited = balance.with_limits(**{key: value})
-        return _Trial(float(value), limited, limited.solve(load, any_load=True))
-
-    def cost(trial: _Trial) -> float:
-        if key != "error":
-            return trial.solution.cost
-        size = np.mean(trial.balance.drive[:, trial.solution.delay] ** 2)
-        return float(trial.solution.cost - balance.independent * np.log(size))
-
-    best = min(map(attempt, np.geomspace(low, high, count)), key=cost)
-    step = (high / low) ** (1 / (count - 1))
-    for _ in range(3):
-        step **= 0.5
-        best = min(best, attempt(best.value * step), attempt(best.value / step), key=cost)
-    return best
+    return cheapest(attempt, low, high, count)

@@ -15,15 +15,15 @@ class Body:
 
     def __init__(self, setup: Setup, params: Params) -> None:
         robot, bench = setup.robot.with_base("fixed"), setup.log.pendulum
-        self.plant = pendulum_plant(bench, robot) if bench else Plant(robot, params)
-        hinges = [self.plant.model.joint(name) for name in robot.names]
+        self._plant = pendulum_plant(bench, robot) if bench else Plant(robot, params)
+        hinges = [self._plant.model.joint(name) for name in robot.names]
         self._angles = [int(hinge.qposadr[0]) for hinge in hinges]
         self._dofs = [int(hinge.dofadr[0]) for hinge in hinges]
         self._bias = np.array([params[name].encoder_bias for name in robot.names])
 
     def loads(self, position: Floats, velocity: Floats, acceleration: Floats) -> Floats:
         """N m against gravity and the links' inertia. The servo's own rotor and friction are not in it."""
-        model, data = self.plant.model, self.plant.data
+        model, data = self._plant.model, self._plant.data
         qpos = np.tile(model.qpos0, (len(position), 1))
         qvel, qacc, torque = np.zeros((3, len(position), model.nv))
         qpos[:, self._angles], qvel[:, self._dofs], qacc[:, self._dofs] = (
@@ -44,12 +44,12 @@ class Body:
         """Whether one of two joints carries the other, so that turning either changes the other's load."""
         inner, outer = sorted((self._dofs[first], self._dofs[second]))
         while outer > inner:
-            outer = self.plant.model.dof_parentid[outer]
+            outer = self._plant.model.dof_parentid[outer]
         return bool(outer == inner)
 
     def imu_axes(self, position: Floats) -> Floats:
         """(rows, 3, joints): what the gyro reads for each rad/s of each joint."""
-        model, data = self.plant.model, self.plant.data
+        model, data = self._plant.model, self._plant.data
         site, turning = model.site("servotwin_imu").id, np.zeros((3, model.nv))
         axes = np.empty((len(position), 3, len(self._dofs)))
         for row, angles in enumerate(position):

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from mujoco_sim_node.params import ServoParams
 from replay_compare.diagnosis._finding import Finding
 from servotwin_core.log import Log, Series
 from servotwin_core.robot import Robot
@@ -49,6 +50,9 @@ class Setup:
 
     def p_gain(self, joint: str) -> float:
         return self.log.pendulum.p_gain if self.log.pendulum else self.robot.joints[joint].gains.p
+
+    def duty_per_rad(self, joint: str, servo: ServoParams) -> float:
+        return self.p_gain(joint) * servo.error_gain * servo.error_gain_ratio
 
     @property
     def voltage(self) -> float:
