@@ -12,11 +12,13 @@ from mujoco_sim_node.params import load_params
 from mujoco_sim_node.plant import Plant
 from policy_node.onnx_policy import OnnxPolicy
 from replay_compare import formats
+from replay_compare._metrics.following import following
 from replay_compare.closed_loop import simulate
 from replay_compare.diagnosis import diagnose
-from replay_compare.diagnosis._diagnose import _fitted
+from replay_compare.diagnosis._explain import _fitted
 from replay_compare.diagnosis._replays import Replays
 from replay_compare.diagnosis._shapley import shapley
+from replay_compare.diagnosis._shares import split
 from replay_compare.diagnosis._stiffness import with_best_gains
 from replay_compare.diagnosis._twin import Twin
 from servotwin.cli import _app
@@ -101,6 +103,53 @@ def test_a_soft_joint_on_a_late_bus_has_the_same_dead_time_as_the_rest():
     mistaken = Twin(ARM, load_params(ARM, None, {"delay": 0.06, "elbow_flex.delay": 0.11}))
     found = with_best_gains(Replays(log, start), start, mistaken, []).params["elbow_flex"]
     assert (found.delay, found.error_gain_ratio) == pytest.approx((0.06, 0.5), rel=0.03)
+
+
+def test_lag_is_the_one_that_inspect_gives():
+    robot = builtin("pendulum_sts3215")
+    log = simulated({}, robot)
+    assert 1e3 * diagnose(log, robot).joints["pendulum"].lag_s == pytest.approx(
+        following(log, "pendulum").lag_ms
+    )
+
+
+def findings_of(faults, robot):
+    start, found = (Twin(robot, load_params(robot, None, each)) for each in ({}, faults))
+    replays = Replays(simulated(faults, robot), start)
+    return split(replays, start, found, replays.errors([start]).sum())
+
+
+@pytest.mark.parametrize(
+    ("name", "trivial", "notable"),
+    [
+        ("kt", 0.985, 0.8),
+        ("error_gain_ratio", 1.03, 1.2),
+        ("armature", 1.04, 1.5),
+        ("friction_base", 1.04, 2),
+    ],
+)
+def test_a_trivial_size_is_no_finding_though_it_is_the_whole_gap(name, trivial, notable):
+    robot = builtin("pendulum_xl330")
+    usual = getattr(load_params(robot)["pendulum"], name)
+    assert findings_of({name: trivial * usual}, robot) == []
+    assert len(findings_of({name: notable * usual}, robot)) == 1
+
+
+def test_a_delay_on_all_joints_but_one_is_one_finding_that_names_the_exception():
+    (only,) = findings_of({"delay": 0.05, "gripper.delay": 0}, ARM)
+    assert (only.joint, only.cause, only.size) == (None, "delay", pytest.approx(0.05))
+    assert "not found on gripper" in only.advice
+
+
+def test_targets_that_only_an_undone_offset_takes_past_the_limits_are_not_warned_of():
+    robot = builtin("pendulum_sts3215")
+    log = faulty_logs.simulate(
+        robot, faulty_logs.targets_of(robot, amplitude=0.5, duration=6), None, ([0], 1, 1.2)
+    )
+    joint = robot.joints["pendulum"].model_copy(update={"limits": (-0.8, 0.8)})
+    result = diagnose(log, robot.model_copy(update={"joints": {"pendulum": joint}}))
+    assert (result.findings[0].cause, result.findings[0].size) == ("offset", pytest.approx(1.2, abs=0.3))
+    assert not any("past its limits" in each for each in result.warnings)
 
 
 def test_a_few_readings_are_refused():

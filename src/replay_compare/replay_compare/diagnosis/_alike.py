@@ -4,7 +4,7 @@ import numpy as np
 
 from servotwin_core.units import Bools
 
-ALIKE = 0.25
+_ALIKE = 0.25
 """Sizes within this share of their median are alike. One that is twice as far off stays its own finding."""
 MOST = 0.75
 NEARLY_ALL = 0.9
@@ -19,8 +19,10 @@ def common(sizes: list[tuple[float | None, str]], joints: int) -> tuple[int, Boo
     amounts = np.array([size or 0.0 for size, _ in sizes])
     amounts = np.log(amounts) if units == {"ratio"} else amounts
     middle = int(np.argsort(amounts)[len(amounts) // 2])
-    least = ALIKE_DELAY_S / ALIKE if units == {"s"} else 1e-12
+    least = ALIKE_DELAY_S / _ALIKE if units == {"s"} else 1e-12
     off = np.abs(amounts - amounts[middle]) / max(abs(amounts[middle]), least)
-    enough = len(sizes) > 1 and len(sizes) >= NEARLY_ALL * joints
-    alike = enough and len(units) == 1 and (off <= ALIKE).mean() >= MOST
-    return middle, (off <= 2 * ALIKE) & alike
+    if units == {"s"}:  # One bus delays all, but on some joint another change may stand in for that.
+        enough = (off <= _ALIKE).sum() >= MOST * joints
+    else:
+        enough = len(units) == 1 and len(sizes) >= NEARLY_ALL * joints and (off <= _ALIKE).mean() >= MOST
+    return middle, (off <= 2 * _ALIKE) & (enough and len(sizes) > 1)

@@ -51,13 +51,12 @@ class Knobs:
     def __init__(self, twin: Twin, replays: Replays) -> None:
         self._twin = twin
         servos = [twin.params[name] for name in twin.robot.names]
-        volts = replays.log.pendulum.voltage if replays.log.pendulum else twin.robot.supply.voltage
-        stall = np.array([[servo.kt * volts / servo.R] for servo in servos])
+        stall = np.array([[servo.kt * replays.voltage / servo.R] for servo in servos])
         self._scales = np.array([knob.scales for knob in KNOBS])
         self._steps = np.where([knob.per_stall_torque for knob in KNOBS], stall, 1) * [k.step for k in KNOBS]
         self._own = np.array([[getattr(servo, knob.name) for knob in KNOBS] for servo in servos])
         self._origin = self._own.copy()
-        self._origin[:, LIMITS] = np.minimum(_reached(servos, volts, replays), self._own[:, LIMITS])
+        self._origin[:, LIMITS] = np.minimum(_reached(servos, replays), self._own[:, LIMITS])
         most = np.array([knob.most for knob in KNOBS], dtype=float)
         self.lowest: Floats = np.where(self._scales, -most, -self._origin / self._steps)
         self.highest: Floats = np.where(LIMITS, np.minimum(most, self.setting(self._own)), most)
@@ -83,7 +82,7 @@ class Knobs:
         return Twin(self._twin.robot, params)
 
 
-def _reached(servos: list[ServoParams], volts: float, replays: Replays) -> Floats:
+def _reached(servos: list[ServoParams], replays: Replays) -> Floats:
     """For each joint, about the highest speed, acceleration and duty of its measured motion."""
     rows = []
     for servo, measured in zip(servos, replays.measured.T, strict=True):
@@ -95,6 +94,6 @@ def _reached(servos: list[ServoParams], volts: float, replays: Replays) -> Float
             speed = float(np.quantile(np.abs(after - before), 0.99)) / (2 * _SMOOTH_S)
             acceleration = float(np.quantile(np.abs(after - 2 * position + before), 0.95)) / _SMOOTH_S**2
         friction = servo.friction_base + servo.friction_viscous * speed
-        duty = (servo.kt * speed + friction * servo.R / servo.kt) / volts
+        duty = (servo.kt * speed + friction * servo.R / servo.kt) / replays.voltage
         rows.append((max(speed, 0.05), max(acceleration, 0.5), max(duty, 0.02)))
     return np.array(rows)

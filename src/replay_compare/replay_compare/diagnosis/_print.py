@@ -32,7 +32,9 @@ def print_diagnosis(diagnosis: Diagnosis, console: Console) -> None:
         figures = (gap.mae_rad, gap.unexplained_rad, gap.lag_s, gap.dead_time_s)
         table.add_row(plain(name), *("-" if each is None else f"{1e3 * each:z.1f}" for each in figures))
     console.print("", table, sep="")
-    console.print(Text("Lag beyond the dead time comes from friction, inertia and low gain.", "dim"))
+    console.print(
+        Text("Lag beyond the dead time comes from held targets, friction, inertia and low gain.", "dim")
+    )
     if diagnosis.transfer:
         _print_transfer(diagnosis.transfer, console)
     for warning in dict.fromkeys(

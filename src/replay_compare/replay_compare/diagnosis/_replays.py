@@ -26,7 +26,7 @@ class Replays:
     def __init__(self, log: Log, twin: Twin, spans: Sequence[slice] | None = None) -> None:
         # The checks have compared the bag's registers with the robot file, which `twin` may no longer be.
         staged = stage(replace(log, run_info={}), twin.robot.with_base("fixed"), twin.params)
-        self.warnings = staged.warnings
+        self.warnings, self.voltage = staged.warnings, staged.voltage
         self.log = replace(
             log,
             joints=twin.robot.names,

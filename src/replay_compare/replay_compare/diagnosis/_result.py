@@ -13,7 +13,7 @@ class JointGap:
     unexplained_rad: float
     """What is left with every finding put into the simulator."""
     lag_s: float | None
-    """By how much the readings trail the targets. None if the motion cannot be timed."""
+    """By how much the readings trail the targets, as `inspect` gives it. None if it cannot be timed."""
     dead_time_s: float | None
     """The part of that in which the servo does nothing. None if the joint did not move."""
 

@@ -10,7 +10,7 @@ from replay_compare.diagnosis._finding import Finding
 from replay_compare.diagnosis._replays import Replays
 from replay_compare.diagnosis._shapley import shapley
 from replay_compare.diagnosis._twin import Twin
-from replay_compare.diagnosis._wording import advice, changes, size_of
+from replay_compare.diagnosis._wording import advice, changes, is_trivial, size_of
 from servotwin_core.units import Floats
 
 _LEAST_SHARE = 0.01
@@ -63,22 +63,28 @@ def _with_spill(own: Floats, total: float) -> Floats:
 
 
 def _findings(replays: Replays, start: Twin, found: Twin, cause: str, removed: Floats) -> list[Finding]:
-    names, bench = start.robot.names, replays.log.pendulum
-    volts = bench.voltage if bench else start.robot.supply.voltage
+    names, volts = start.robot.names, replays.voltage
     settings = {name: changes(cause, start.params[name], found.params[name]) for name in names}
     have = np.array([bool(settings[name]) for name in names])
     owners = [name for name in names if settings[name]]
     sizes = [size_of(cause, start.params[name], found.params[name], volts) for name in owners]
 
+    spared = [names[each] for each in np.flatnonzero(replays.moved & ~have)]
+
     def finding(index: int, joint: str | None, share: float) -> Finding:
         size, unit = sizes[index]
-        return Finding(
-            joint, cause, size, unit, float(share), advice(cause, size, unit, joint, settings[owners[index]])
-        )
+        sentence = advice(cause, size, unit, joint, settings[owners[index]])
+        if joint is None and spared:
+            sentence += f" It was not found on {', '.join(spared)}."
+        return Finding(joint, cause, size, unit, float(share), sentence)
 
     if cause == "contact":  # One surface, whichever links meet it.
         return [finding(0, owners[0], removed.sum())]
     shares = _with_spill(removed[have], removed.sum())
     middle, shared = common(sizes, int((have | replays.moved).sum()))
-    apart = [finding(index, owners[index], shares[index]) for index in np.flatnonzero(~shared).tolist()]
-    return [finding(middle, None, shares[shared].sum()), *apart] if shared.any() else apart
+    listed: list[tuple[int, str | None, float]] = (
+        [(middle, None, shares[shared].sum())] if shared.any() else []
+    )
+    listed += [(index, owners[index], shares[index]) for index in np.flatnonzero(~shared).tolist()]
+    trivial = [is_trivial(cause, start.params[name], found.params[name], volts) for name in owners]
+    return [finding(index, joint, share) for index, joint, share in listed if not trivial[index]]

@@ -4,6 +4,7 @@ import math
 
 from mujoco_sim_node.params import ServoParams
 from replay_compare.diagnosis._twin import CAUSE_OF
+from servotwin_core.units import TICK_RAD
 
 _UNITS = {"max_speed": "rad/s", "max_acceleration": "rad/s^2", "max_pwm": "duty", "max_current": "A"}
 _ADDED = {
@@ -16,6 +17,9 @@ _ADDED = {
 }
 _TYPICAL_LOAD = 0.1
 """Friction is sized at 1 rad/s, under this share of the stall torque."""
+_LEAST_CHANGE = 0.05
+"""Of the simulated value. Two sound servos of one model differ by more."""
+_LEAST_DELAY_S = 0.001
 _SENTENCES = {
     "delay": "Targets take effect {milli:.0f} ms {later} than simulated: check the bus and the control loop",
     "sensor_delay": "Readings are {milli:.0f} ms older than simulated, by the IMU: read the bus more often",
@@ -45,7 +49,7 @@ def size_of(cause: str, before: ServoParams, after: ServoParams, volts: float) -
     if cause == "motor" and (after.kt, after.R) != (before.kt, before.R):
         return after.kt / after.R * before.R / before.kt, "ratio"
     if cause == "friction":
-        load = _TYPICAL_LOAD * before.kt * volts / before.R
+        load = _typical_load(before, volts)
         return _friction(after, load) - _friction(before, load), "N m"
     sizes = [
         (value, _UNITS.get(name, "m"))
@@ -53,6 +57,22 @@ def size_of(cause: str, before: ServoParams, after: ServoParams, volts: float) -
         if math.isfinite(value) and name in (*_UNITS, "table_height")
     ]
     return sizes[0] if sizes else (None, "")
+
+
+def is_trivial(cause: str, before: ServoParams, after: ServoParams, volts: float) -> bool:
+    """Whether the change is too small for anyone to act on, whatever its share of a small gap."""
+    size, unit = size_of(cause, before, after, volts)
+    if size is None:
+        return False
+    if unit == "ratio":
+        return abs(size - 1) < _LEAST_CHANGE
+    least = {
+        "s": _LEAST_DELAY_S,
+        "rad": TICK_RAD / 2,
+        "N m": _LEAST_CHANGE * _friction(before, _typical_load(before, volts)),
+        "kg m^2": _LEAST_CHANGE * before.armature,
+    }
+    return unit in least and abs(size) < least[unit]
 
 
 def changes(cause: str, before: ServoParams, after: ServoParams) -> dict[str, float]:
@@ -73,6 +93,10 @@ def advice(cause: str, size: float | None, unit: str, joint: str | None, setting
         size=size, amount=abs(size), milli=1e3 * abs(size), unit=unit, more=more, later=later
     )
     return f"{seen}, or simulate it with {flags}."
+
+
+def _typical_load(servo: ServoParams, volts: float) -> float:
+    return _TYPICAL_LOAD * servo.kt * volts / servo.R
 
 
 def _friction(servo: ServoParams, load: float) -> float:

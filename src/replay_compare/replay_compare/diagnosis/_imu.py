@@ -1,4 +1,4 @@
-"""Lag behind the targets, and what an IMU adds: how old the readings are, and whether the base moved."""
+"""What an IMU adds: how old the readings are, and whether the base moved."""
 
 from dataclasses import replace
 
@@ -9,30 +9,12 @@ from replay_compare._metrics.resampling import Track
 from replay_compare.diagnosis._replays import Replays
 from replay_compare.diagnosis._twin import Twin
 from replay_compare.recorded_settings import recorded_base
-from servotwin_core.log import Log, Series
+from servotwin_core.log import Series
 
 _GYRO = slice(4, 7)
 _TURNING_RAD_S = 0.1
 """RMS. Well above a gyro's noise, and the shaking of a stand."""
 _LEAST_DELAY_S = 0.004
-
-
-def lag(log: Log, column: int) -> float | None:
-    """Seconds by which a joint trails its held targets."""
-    real = Track.of(log.positions, column)
-    if len(real) < 10:
-        return None
-    # Each target counts for as long as it held: their mean over a period has no steps to mislead the search.
-    own = Track.of(log.targets, column)
-    knots = np.append(own.time, max(own.time[-1], real.time[-1]) + real.period)
-    area = np.append(0, np.cumsum(own.values * np.diff(knots)))
-    time = real.time[real.time >= own.time[0] + real.period / 2]
-    before, after = (np.interp(time + way * real.period / 2, knots, area) for way in (-1, 1))
-    sent = Track(time, (after - before) / real.period)
-    try:
-        return find_delay(sent, real).seconds if len(sent) > 10 else None
-    except Unsupported:
-        return None
 
 
 def base_moved(replays: Replays, twin: Twin) -> str | None:
