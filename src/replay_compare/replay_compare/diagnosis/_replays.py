@@ -8,11 +8,11 @@ import numpy as np
 
 from mujoco_sim_node.pendulum import pendulum_plant
 from mujoco_sim_node.plant import Plant
+from replay_compare._cores import cores
 from replay_compare._plants import Plants
 from replay_compare.diagnosis._excerpt import Piece, excerpt
 from replay_compare.diagnosis._twin import Twin
 from replay_compare.replay import stage
-from replay_compare.sweep._workers import cores
 from servotwin_core.errors import InputError, ServotwinError
 from servotwin_core.log import Log, Series
 from servotwin_core.units import TICK_RAD, Floats

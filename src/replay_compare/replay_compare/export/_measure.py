@@ -3,11 +3,11 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from os import cpu_count
 from statistics import fmean
 
 import numpy as np
 
+from replay_compare._cores import cores
 from replay_compare.export._report import Errors, Loss
 from replay_compare.export._servos import Servos, Step
 from replay_compare.replay import Stage, stage
@@ -32,7 +32,7 @@ class Yardstick:
         for seen, runs in self._seen:
             if seen == servos:
                 return runs
-        with ThreadPoolExecutor(cpu_count()) as pool:
+        with ThreadPoolExecutor(cores()) as pool:
             stages = (stage(log, servos.robot, servos.params) for log in self.logs)
             runs = [positions for positions, _ in pool.map(Stage.run, stages)]
         self._seen.append((servos, runs))

@@ -10,6 +10,7 @@ import numpy as np
 
 from mujoco_sim_node.params import Params
 from policy_node.onnx_policy import OnnxPolicy
+from replay_compare._walks import SETTLE_S, START_SPREAD_RAD, check_command, imu_series
 from replay_compare.closed_loop import Tick, as_log, drive
 from replay_compare.sweep._factors import Condition
 from replay_compare.sweep._world import World
@@ -19,12 +20,7 @@ from servotwin_core.log import Log, Series
 from servotwin_core.robot import Robot
 from servotwin_core.units import Floats
 
-SETTLE_S = 1.0
-"""At a command of zero, before the part of a run that is measured."""
 _DURATION_S = (1, 3600)
-_FASTEST = 20
-"""m/s or rad/s. A command beyond it is in some other unit."""
-START_SPREAD_RAD = 0.02
 _FALLEN_DOWN_Z = -0.5
 """A tilt of 60 degrees, which Microban's and Microduck's own software call fallen."""
 _GOLDEN = (math.sqrt(5) - 1) / 2
@@ -138,13 +134,3 @@ class Experiment:
     @cached_property
     def _controller(self) -> OnnxPolicy:
         return OnnxPolicy(self.policy, self.robot)
-
-
-def check_command(command: tuple[float, float, float]) -> None:
-    if not all(abs(each) <= _FASTEST for each in command):
-        raise InputError(f"--command is in m/s and rad/s, at most {_FASTEST} each; got {command}")
-
-
-def imu_series(times: Floats, ticks: list[Tick]) -> Series | None:
-    parts = [(imu.orientation, imu.gyro, imu.acceleration) for tick in ticks if (imu := tick.reading.imu)]
-    return Series(times, np.hstack([np.array(each) for each in zip(*parts, strict=True)])) if parts else None

@@ -7,7 +7,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from replay_compare.sweep._episode import SETTLE_S, Ending, Episode
+from replay_compare._walks import SETTLE_S
+from replay_compare.sweep._episode import Ending, Episode
 from replay_compare.sweep._factors import Condition
 from servotwin_core.log import Series
 from servotwin_core.robot import Robot

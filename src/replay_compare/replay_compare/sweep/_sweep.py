@@ -7,12 +7,13 @@ from typing import Any
 
 from policy_node.onnx_policy import OnnxPolicy
 from policy_node.velocity import excess
+from replay_compare._cores import cores
 from replay_compare.imu_site import site_warnings
 from replay_compare.sweep._episode import Experiment
 from replay_compare.sweep._figures import Row, summarise
 from replay_compare.sweep._margin import Margin, margins
 from replay_compare.sweep._plan import Plan
-from replay_compare.sweep._workers import cores, run_all
+from replay_compare.sweep._workers import run_all
 from servotwin_core.errors import InputError
 
 _MAX_HOURS = 300

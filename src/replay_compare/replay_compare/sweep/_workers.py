@@ -21,11 +21,6 @@ _experiment: Experiment
 """In a worker, its own."""
 
 
-def cores() -> int:
-    """How many this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 def run_all(experiment: Experiment, tasks: Sequence[Task], jobs: int) -> Generator[Run, None, None]:
     """In the order of `tasks`."""
     if (jobs := min(jobs, len(tasks))) == 1:
