@@ -30,15 +30,15 @@ Ending = Literal["upright", "fell", "diverged"]
 
 @dataclass(frozen=True, kw_only=True)
 class Episode:
-    """Every series has a row for each of the log's periods. A run ends at its first fall."""
+    """One run, which ends at its first fall. Every series has a row for each of the log's periods."""
 
     log: Log
     imu: Series | None
-    """As the policy saw it, in the sensor's axes: orientation (4), gyro (3), acceleration (3)."""
+    """As the policy saw it, in the sensor's axes: orientation (4), rad/s (3), m/s^2 (3)."""
     twist: Series
-    """The vx, vy and wz that were asked."""
+    """What was asked: vx, vy in m/s and wz in rad/s."""
     trunk: Series
-    """Where it truly was in the world: position (3), orientation (4)."""
+    """Where it truly was in the world: position in metres (3), orientation as w, x, y, z (4)."""
     torque: Floats
     """N m of each motor, at one instant of each period."""
     power: Floats
@@ -56,6 +56,7 @@ class Experiment:
 
     robot: Robot
     policy: Path
+    """An ONNX file."""
     params: Params
     command: tuple[float, float, float]
     """vx, vy in m/s and wz in rad/s."""

@@ -11,6 +11,8 @@ Condition = Mapping[str, float]
 
 @dataclass(frozen=True)
 class Factor:
+    """The values that a factor may take, in the unit that ends its name, and how to word one."""
+
     lowest: float
     highest: float
     unit: str
@@ -32,6 +34,7 @@ FACTORS = {
     "floor_friction": Factor(0.01, 10, "", "of floor friction"),
     "mass_scale": Factor(0.1, 10, " times", "the mass"),
 }
+"""By name. docs/sweep.md says what each changes."""
 
 
 def check(name: str, value: float) -> None:

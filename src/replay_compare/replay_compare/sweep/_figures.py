@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
 from typing import Any, Literal
 
 import numpy as np
@@ -26,7 +26,7 @@ Outcome = Literal["walks", "stands", "stalls", "falls", "diverges"]
 
 @dataclass(frozen=True, kw_only=True)
 class Figures:
-    """Of a run that stayed up, or the mean of several."""
+    """Of a run that stayed up, or the mean of several. Names end in their units; see docs/sweep.md."""
 
     speed_m_s: float
     vx_m_s: float
@@ -38,6 +38,9 @@ class Figures:
     power_w: float
     cost_of_transport: float | None
     """None if it went nowhere."""
+
+
+_FIGURES = tuple(each.name for each in fields(Figures))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,7 +68,9 @@ class Row:
     stalls: int
     diverged: int
     falls_per_min: float
+    """For each minute spent upright."""
     tracking_score: float | None
+    """1 is perfect, and standing still or falling is 0. None at a command of zero."""
     figures: Figures | None
     """None if no run stayed up."""
     at_floor: float = 0.0
@@ -73,12 +78,14 @@ class Row:
 
     @property
     def good(self) -> bool:
+        """Whether every run did as it was asked."""
         return self.outcome in ("walks", "stands")
 
     def to_json(self) -> dict[str, Any]:
+        """Flat: the condition's factors, the counts and the figures side by side."""
         own = asdict(self)
         condition, figures = own.pop("condition"), own.pop("figures")
-        return {**condition, **own, **(figures or dict.fromkeys(Figures.__dataclass_fields__))}
+        return {**condition, **own, **(figures or dict.fromkeys(_FIGURES))}
 
 
 def measure(episode: Episode, command: Sequence[float]) -> Run:
@@ -134,9 +141,7 @@ def summarise(condition: Condition, runs: Sequence[Run]) -> Row:
     if falls or diverged or stalls:
         outcome = "falls" if falls else "diverges" if diverged else "stalls"
     upright = [asdict(run.figures) for run in runs if run.figures]
-    means: dict[str, Any] = {
-        name: _mean([each[name] for each in upright]) for name in Figures.__dataclass_fields__
-    }
+    means: dict[str, Any] = {name: _mean([each[name] for each in upright]) for name in _FIGURES}
     return Row(
         condition=dict(condition),
         outcome=outcome,

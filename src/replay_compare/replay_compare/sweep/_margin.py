@@ -20,6 +20,8 @@ _OFTEN = 0.25
 
 @dataclass(frozen=True)
 class Margin:
+    """How far a factor can go before the policy fails, among the values tried."""
+
     factor: str | None
     """None if it concerns the whole sweep."""
     text: str

@@ -8,13 +8,13 @@ import numpy as np
 from replay_compare.sweep._factors import Condition, check
 from servotwin_core.errors import InputError
 
-MAX_RUNS = 100_000
+_MAX_RUNS = 100_000
 _SAMPLES = 20
 
 
 @dataclass(frozen=True, kw_only=True)
 class Plan:
-    """With neither `vary` nor `ranges`, the one condition is the robot as its files have it."""
+    """What to try. With neither `vary` nor `ranges`, the one condition is the robot as its files have it."""
 
     vary: Mapping[str, Sequence[float]] = field(default_factory=dict)
     """Values to try, one factor at a time."""
@@ -38,14 +38,16 @@ class Plan:
                 raise InputError(f"{name}: give at least one value, and each only once")
             if self.ranges and values[0] >= values[1]:
                 raise InputError(f"{name}: write the range's lower end first, as LOW:HIGH")
-        if self.runs > MAX_RUNS:
-            raise InputError(f"{self.runs} runs are more than the {MAX_RUNS} that one sweep may have")
+        if self.runs > _MAX_RUNS:
+            raise InputError(f"{self.runs} runs are more than the {_MAX_RUNS} that one sweep may have")
 
     @property
     def runs(self) -> int:
+        """Of all conditions together."""
         return self.seeds * (self.samples if self.ranges else sum(map(len, self.vary.values())) or 1)
 
     def conditions(self) -> list[Condition]:
+        """Each varied factor's values in rising order, or the draws from the ranges."""
         if not self.ranges:
             return [{name: each} for name, values in self.vary.items() for each in sorted(values)] or [{}]
         # A Latin hypercube: each range is cut into as many parts as samples, and each part is used once.
@@ -57,6 +59,7 @@ class Plan:
         return [{name: float(columns[name][row]) for name in self.ranges} for row in range(count)]
 
     def warnings(self) -> list[str]:
+        """Of values that are allowed, but look like another unit's."""
         return [
             f"{name} is in milliseconds, and every value given is under 1"
             for name, values in {**self.vary, **self.ranges}.items()

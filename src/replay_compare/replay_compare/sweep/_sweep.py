@@ -23,9 +23,12 @@ _MAX_JOBS = 256
 
 @dataclass(frozen=True, kw_only=True)
 class Sweep:
+    """A row for each condition, and the margins that the rows show."""
+
     robot: str
     policy: str
     command: tuple[float, float, float]
+    """vx, vy in m/s and wz in rad/s."""
     duration_s: float
     plan: Plan
     rows: tuple[Row, ...]
@@ -33,6 +36,7 @@ class Sweep:
     warnings: tuple[str, ...]
 
     def to_json(self) -> dict[str, Any]:
+        """What `servotwin sweep --json` writes."""
         return {
             "format_version": 1,
             "robot": self.robot,

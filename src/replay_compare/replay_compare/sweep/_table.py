@@ -38,6 +38,7 @@ def progress_bar(runs: int) -> Iterator[Callable[[], None]]:
 
 
 def print_sweep(sweep: Sweep, console: Console) -> None:
+    """A table and a margin for each varied factor, or one for all the draws."""
     vx, vy, wz = sweep.command
     console.print(plain(f"{sweep.robot}: {sweep.policy}"), soft_wrap=True)
     console.print(
