@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from mujoco_sim_node.params import load_params
+from mujoco_sim_node.plant import Plant
 from replay_compare.export._motions import synthetic
 from replay_compare.replay import replay
 from servotwin_core.errors import InputError
@@ -65,6 +66,15 @@ def test_a_coulomb_servo_is_exact_whatever_drove_the_joint(run, robot_of, tmp_pa
     )
     assert result.cannot_hold == ()
     assert result.mean.from_fit_rad < TICK_RAD / 10  # MuJoCo's damping is implicit, and our back-EMF is not.
+
+
+def test_stiff_friction_is_the_simulators(run, robot_of, tmp_path):
+    robot = robot_of(xml('<option iterations="1" ls_iterations="1"/>'), simulation={"friction": "stiff"})
+    run(robot, logs=[steps(("a",))])
+    model, ours = saved(tmp_path), Plant(robot).model
+    assert model.dof_solref == pytest.approx(ours.dof_solref)
+    assert model.dof_solimp == pytest.approx(ours.dof_solimp)
+    assert (model.opt.iterations, model.opt.ls_iterations) == (ours.opt.iterations, ours.opt.ls_iterations)
 
 
 def test_a_user_stepping_the_file_sees_the_delay(run, robot_of, tmp_path):

@@ -10,7 +10,6 @@ from urllib.parse import quote
 from mujoco_sim_node.params import ServoParams
 from mujoco_sim_node.servo_params import DEFAULTS
 from replay_compare.export._servos import (
-    VARYING_FRICTION,
     Change,
     Changes,
     Servos,
@@ -19,21 +18,13 @@ from replay_compare.export._servos import (
     dropping,
     stall_torque,
 )
+from replay_compare.fit._parameters import FRICTION, FRICTION_TERMS
 from servotwin_core.families import Family
 from servotwin_core.robot import Joint
 
 _M1 = ("kt", "R", "armature", "friction_base", "friction_viscous")
-_M2 = (*_M1, "friction_stribeck", "dtheta_stribeck", "alpha")
+_MODELS = {model: (*_M1, *more) for model, more in FRICTION.items()}
 _SIDES = ("motor", "external")
-_M5 = (*_M2, *(f"load_friction_{side}{kind}" for kind in ("", "_stribeck") for side in _SIDES))
-_MODELS = {
-    "m1": _M1,
-    "m2": _M2,
-    "m3": (*_M1, "load_friction_base"),
-    "m4": (*_M2, "load_friction_base", "load_friction_stribeck"),
-    "m5": _M5,
-    "m6": (*_M5, *(f"load_friction_{side}_quad" for side in _SIDES)),
-}
 _BUILT_IN: dict[Family, Changes] = {
     "sts3215": {"max_pwm": 0.97, "max_current": math.inf},
     "xl330": {"max_pwm": 1.0, "max_current": 1.75, "max_speed": math.inf},
@@ -62,7 +53,7 @@ def steps(volts: float) -> list[Step]:
     limits = ("max_pwm", "max_current", "max_speed")
     known = {
         *_MODELS["m6"],
-        *VARYING_FRICTION,
+        *FRICTION_TERMS,
         *limits,
         "error_gain_ratio",
         "derivative_gain",
@@ -104,7 +95,7 @@ def _directional(servo: ServoParams, joint: Joint) -> Changes:
 
 def _model(servo: ServoParams) -> str | None:
     """The simplest of BAM's models that has all of the servo's friction terms."""
-    used = {name for name in VARYING_FRICTION if getattr(servo, name)}
+    used = {name for name in FRICTION_TERMS if getattr(servo, name)}
     return next((model for model, terms in _MODELS.items() if used <= set(terms)), None)
 
 
@@ -122,7 +113,7 @@ def pooled(held: Servos, fitted: Collection[str]) -> Servos:
 def _mean(servos: Sequence[ServoParams], family: Family) -> Changes:
     rows = [dict(servo) | {"error_gain_ratio": _gain_ratio(servo, family)} for servo in servos]
     mean = {"error_gain": DEFAULTS[family].error_gain, "max_speed": max(row["max_speed"] for row in rows)}
-    for name in {*_MODELS["m6"], *VARYING_FRICTION, "error_gain_ratio"}:
+    for name in {*_MODELS["m6"], *FRICTION_TERMS, "error_gain_ratio"}:
         values = [row[name] for row in rows]
         mean[name] = (
             values[0] if len(set(values)) == 1 else (geometric_mean if name in _FACTORS else fmean)(values)

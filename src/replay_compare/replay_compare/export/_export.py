@@ -16,7 +16,7 @@ from replay_compare.export._native import Extra, mechanical_steps, natives, read
 from replay_compare.export._nearest import nearest
 from replay_compare.export._plain import PlainMuJoCo, plain_for
 from replay_compare.export._ranges import Estimates, ranges, write_ranges
-from replay_compare.export._report import Export, Format
+from replay_compare.export._result import Export, Format
 from replay_compare.export._servos import Servos
 from servotwin_core.errors import InputError
 from servotwin_core.log import Log

@@ -8,7 +8,7 @@ from statistics import fmean
 import numpy as np
 
 from replay_compare._cores import cores
-from replay_compare.export._report import Errors, Loss
+from replay_compare.export._result import Errors, Loss
 from replay_compare.export._servos import Servos, Step
 from replay_compare.replay import Stage, stage
 from servotwin_core.log import Log

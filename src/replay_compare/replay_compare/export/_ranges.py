@@ -36,6 +36,8 @@ _FORMULA_STARTS = tuple("=+-@\t\r'")
 
 @dataclass(frozen=True)
 class Range:
+    """A row of ranges.csv. Its numbers are in `unit`; the measured ones are None if `basis` is assumed."""
+
     joint: str
     parameter: str
     unit: str

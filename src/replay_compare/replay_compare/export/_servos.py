@@ -10,19 +10,6 @@ from servotwin_core.robot import Joint, Limiters, Robot
 Changes = dict[str, float]
 """New values for some of a servo's parameters."""
 
-VARYING_FRICTION = (
-    "friction_stribeck",
-    "load_friction_base",
-    "load_friction_stribeck",
-    "load_friction_motor",
-    "load_friction_external",
-    "load_friction_motor_stribeck",
-    "load_friction_external_stribeck",
-    "load_friction_motor_quad",
-    "load_friction_external_quad",
-)
-"""The terms by which BAM's M2 to M6 go beyond M1."""
-
 _NO_EFFECT: Changes = {
     name: field.default for name, field in ServoParams.model_fields.items() if not field.is_required()
 } | {"encoder_step": 0.0}
