@@ -2,8 +2,8 @@
 
 from mujoco_sim_node.params import load_params
 from servo_hw_interface.bench import connect
-from servo_hw_interface.doctor.visit import visit
-from servotwin._bench import simulated
+from servo_hw_interface.doctor import visit
+from servotwin._doctor import simulated
 from support import builtin
 
 

@@ -191,6 +191,16 @@ def test_the_command_reports_an_emulated_hidden_limiter_as_json():
     assert rows["p"] == pytest.approx((16 * 0.166, 32 * 0.166))
 
 
+def test_on_a_port_the_command_loads_no_simulator():
+    script = "import atexit, sys, servotwin.cli; atexit.register(lambda: print(*sys.modules)); "
+    script += "servotwin.cli.main()"
+    with Emulator(builtin("pendulum_sts3215")) as emulator:
+        command = ["doctor", "--robot", "pendulum_sts3215", "--port", emulator.port]
+        done = subprocess.run([sys.executable, "-c", script, *command], capture_output=True, text=True)
+    assert "Round trip" in done.stdout
+    assert {"mujoco", "numba", "scipy", "onnxruntime", "rclpy"}.isdisjoint(done.stdout.split())
+
+
 @pytest.mark.parametrize(("zero", "answers"), [(2.4, ["y"]), (0, []), (0, ["n"])])
 def test_position_limits_are_widened_only_with_a_plausible_pose_and_consent(zero, answers):
     robot = builtin("pendulum_sts3215")

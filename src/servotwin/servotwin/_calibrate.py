@@ -6,7 +6,8 @@ from servo_hw_interface.bench import Person
 from servo_hw_interface.calibration.guided import calibrate_by_hand
 from servo_hw_interface.calibration.lerobot import import_lerobot
 from servo_hw_interface.calibration.robot_file import RobotFile
-from servotwin._bench import EMULATED, port_of
+from servotwin._bench import port_of
+from servotwin._stack.options import EMULATED
 from servotwin.builtin import robot_file
 from servotwin_core.errors import InputError, ServotwinError
 from servotwin_core.robot import Robot, load_robot

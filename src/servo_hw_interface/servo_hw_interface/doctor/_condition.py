@@ -9,7 +9,7 @@ from servo_hw_interface._drive import MOST_OUTSIDE_RAD
 from servo_hw_interface._family import VOLTAGE_UNIT, reach
 from servo_hw_interface._registers import Values
 from servo_hw_interface._servos import Servos
-from servo_hw_interface.doctor.report import Finding, ServoState
+from servo_hw_interface.doctor._report import Finding, ServoState
 from servotwin_core.robot import Joint, Robot
 from servotwin_core.units import TICK_RAD
 

@@ -8,10 +8,10 @@ from servo_hw_interface.bench import connect
 from servo_hw_interface.doctor import _condition
 from servo_hw_interface.doctor._imu import check_sensors
 from servo_hw_interface.doctor._presence import check_presence
+from servo_hw_interface.doctor._report import Finding, Report
 from servo_hw_interface.doctor._search import Census
+from servo_hw_interface.doctor._settings import Simulated, differing
 from servo_hw_interface.doctor._timing import measure
-from servo_hw_interface.doctor.report import Finding, Report
-from servo_hw_interface.doctor.settings import Simulated, differing
 from servo_hw_interface.port import is_pseudo_terminal
 from servotwin_core.robot import Robot
 

@@ -7,7 +7,8 @@ import numpy as np
 
 from servo_hw_interface._bus import Bus
 from servo_hw_interface._sensors import open_sensors
-from servo_hw_interface.doctor.report import Finding, Report
+from servo_hw_interface.doctor._report import Finding, Report
+from servotwin_core import rotation
 from servotwin_core.errors import ServotwinError
 from servotwin_core.robot import Robot
 from servotwin_core.units import Floats
@@ -42,9 +43,6 @@ def check_sensors(robot: Robot, bus: Bus, report: Report) -> None:
 
 
 def _tilt(sensor_in_world: Floats, sensor_in_trunk: Floats) -> float:
-    """The angle between the world's up and the trunk's, both in the sensor's axes."""
-    world, trunk = (
-        np.array([2 * (x * z - w * y), 2 * (y * z + w * x), w * w - x * x - y * y + z * z])
-        for w, x, y, z in (sensor_in_world, sensor_in_trunk)
-    )
+    """The angle between the world's down and the trunk's, both in the sensor's axes."""
+    world, trunk = np.array(rotation.down(sensor_in_world)), np.array(rotation.down(sensor_in_trunk))
     return math.atan2(np.linalg.norm(np.cross(world, trunk)), world @ trunk)

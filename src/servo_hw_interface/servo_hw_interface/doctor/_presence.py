@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from servo_hw_interface._difference import FIX
 from servo_hw_interface._servos import Servos
+from servo_hw_interface.doctor._report import Finding
 from servo_hw_interface.doctor._search import FACTORY_ID, Census, Stray
-from servo_hw_interface.doctor.report import Finding
 
 
 def whereabouts(servos: Servos, census: Census) -> dict[int, Stray]:

@@ -12,8 +12,8 @@ from servo_hw_interface._stored import differences
 from servo_hw_interface.bench import Person, agrees, connect, read_one, relax
 from servo_hw_interface.doctor._condition import check_pose, describe
 from servo_hw_interface.doctor._presence import whereabouts
+from servo_hw_interface.doctor._report import Change, Finding
 from servo_hw_interface.doctor._search import Census, Stray, read_patiently
-from servo_hw_interface.doctor.report import Change, Finding
 from servotwin_core.errors import ServotwinError
 from servotwin_core.robot import Robot
 

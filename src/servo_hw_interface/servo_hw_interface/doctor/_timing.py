@@ -11,7 +11,7 @@ from servo_hw_interface._family import RETURN_DELAY_S
 from servo_hw_interface._framing import SYNC_READ, SYNC_WRITE
 from servo_hw_interface._registers import Values
 from servo_hw_interface._servos import Servos
-from servo_hw_interface.doctor.report import Finding, Timing
+from servo_hw_interface.doctor._report import Finding, Timing
 
 _MOST_READS, _LEAST_READS = 200, 20
 _BUDGET_S = 1.0

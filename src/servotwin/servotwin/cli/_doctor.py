@@ -31,17 +31,17 @@ def doctor(
     """Check the servo bus against the robot file. Moves nothing, and writes nothing without --fix."""
     from mujoco_sim_node.params import load_params
     from replay_compare.output import Output
-    from servo_hw_interface.doctor.table import print_report
-    from servo_hw_interface.doctor.visit import visit
-    from servotwin import _bench
+    from servo_hw_interface.doctor import print_report, visit
+    from servotwin._bench import Terminal, port_of
+    from servotwin._doctor import serving, simulated
 
     if assign is not None and not fix:
         raise InputError("--assign writes to a servo, so it needs --fix")
     output = Output(json_file, html_file)
     described = servotwin.open_robot(robot, model=model)
     servos = load_params(described, params)
-    with _bench.serving(described, servos, _bench.port_of(described, port), fault or [], seed) as path:
-        report = visit(described, path, _bench.simulated(described, servos), _bench.Terminal(), fix, assign)
+    with serving(described, servos, port_of(described, port), fault or [], seed) as path:
+        report = visit(described, path, simulated(described, servos), Terminal(), fix, assign)
     output.emit("doctor", report.to_json(), partial(print_report, report))
     if assign is None:
         _next.after_doctor(report, described, robot, model, port)

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from replay_compare.diagnosis import Diagnosis
     from replay_compare.fit import Fit
     from replay_compare.read_options import ReadOptions
-    from servo_hw_interface.doctor.report import Report
+    from servo_hw_interface.doctor import Report
     from servotwin_core.robot import Robot
 
 _COPY = "my_robot.yaml"

@@ -9,7 +9,7 @@ from servo_hw_interface._difference import POSITION_LIMITS, Difference
 from servo_hw_interface._family import RETURN_DELAY_S
 from servo_hw_interface._registers import Values
 from servo_hw_interface._servos import Servos
-from servo_hw_interface.doctor.report import SettingRow
+from servo_hw_interface.doctor._report import SettingRow
 
 _UNITS = {
     "p": "duty/rad",
@@ -27,7 +27,7 @@ class Simulated:
     """One joint in the simulator."""
 
     values: Mapping[str, float]
-    """As `ServoFamily.physical` gives them."""
+    """`p`, `i`, `d` in counts; `max_pwm` in duty; `max_speed`, `max_acceleration`, `dead_band` in rad, s."""
     gain_units: Mapping[str, float]
     """The duty for one count of `p`, `i` and `d`."""
 

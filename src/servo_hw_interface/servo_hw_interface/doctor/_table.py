@@ -1,4 +1,4 @@
-"""The doctor's report in a terminal. The console must have markup off."""
+"""The doctor's report in a terminal."""
 
 from collections.abc import Iterable, Sequence
 
@@ -7,13 +7,14 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from servo_hw_interface.doctor.report import Report, ServoState, Timing
+from servo_hw_interface.doctor._report import Report, ServoState, Timing
 
 _STYLES = {"fail": "bold red", "warn": "yellow"}
 _SET_BY = {"run": "each run", "fix": "--fix"}
 
 
 def print_report(report: Report, console: Console) -> None:
+    """The servos, the settings that differ, the timing and each finding. `console` must have markup off."""
     origin = " (emulated servos, not hardware)" if report.backend == "emulated" else ""
     console.print(f"{report.robot} on {report.port} at {report.baud_rate} baud{origin}")
     heads = ("joint", "id", "model", "firmware", "V", "C", "rad", "torque", "alarms")

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from servo_hw_interface.bench import Person
 from servo_hw_interface.doctor._examine import examine
 from servo_hw_interface.doctor._repair import Repair
+from servo_hw_interface.doctor._report import Report
 from servo_hw_interface.doctor._search import recount, take_census
-from servo_hw_interface.doctor.report import Report
-from servo_hw_interface.doctor.settings import Simulated
+from servo_hw_interface.doctor._settings import Simulated
 from servotwin_core.robot import Robot
 
 
@@ -19,7 +19,11 @@ def visit(
     fix: bool = False,
     assign: str | None = None,
 ) -> Report:
-    """The bus as it is at the end. With `assign`, that is of one joint, whose servo is alone on it."""
+    """Check the bus at `port`, and report it as it is at the end. `simulator` is by joint.
+
+    With `fix`, store what differs, asking `person` where that takes consent. With `assign`, the only servo
+    on the bus gets that joint's id and baud rate, and the report is of that joint alone.
+    """
     name = None if assign is None else robot.names[robot.index(assign)]
     census = take_census(robot, port, person, one_expected=name is not None)
     repair = Repair(robot, port, person)

@@ -3,20 +3,23 @@
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
-Level = Literal["fail", "warn"]
-
 
 @dataclass(frozen=True, slots=True)
 class Finding:
-    level: Level
+    """A problem and its fix. A failure gives exit status 1."""
+
+    level: Literal["fail", "warn"]
     check: str
     joint: str | None
+    """None if it concerns the whole bus."""
     problem: str
     fix: str
 
 
 @dataclass(frozen=True, slots=True)
 class ServoState:
+    """One servo as it was read."""
+
     id: int
     model: str
     firmware: str
@@ -26,11 +29,12 @@ class ServoState:
     torque_on: bool
     alarms: list[str]
     registers: dict[str, int]
+    """By name, in their own counts."""
 
 
 @dataclass(frozen=True, slots=True)
 class SettingRow:
-    """None is no limit, or no such value."""
+    """A setting that differs from the robot file, in `unit`. None is no limit, or no such value."""
 
     joint: str
     setting: str
@@ -39,10 +43,13 @@ class SettingRow:
     wanted: float | None
     simulator: float | None
     set_by: Literal["run", "fix"]
+    """Whether each run sets it, or `--fix` must store it."""
 
 
 @dataclass(frozen=True, slots=True)
 class Timing:
+    """The control loop's read, timed. The times are None if every read failed."""
+
     reads: int
     errors: int
     round_trip_ms: float | None
@@ -52,10 +59,13 @@ class Timing:
     """That, and the time that the goals take on the wire."""
     rate_hz: float
     fits: bool
+    """Whether a cycle fits in a period at `rate_hz`."""
 
 
 @dataclass(frozen=True, slots=True)
 class Change:
+    """A register that `--fix` stored. `old` and `new` are in its counts; `text` is for people."""
+
     joint: str
     register: str
     old: int
@@ -65,6 +75,8 @@ class Change:
 
 @dataclass(slots=True)
 class Report:
+    """The bus as the doctor left it."""
+
     robot: str
     port: str
     backend: Literal["real", "emulated"]
@@ -74,12 +86,15 @@ class Report:
     settings: list[SettingRow] = field(default_factory=list)
     timing: Timing | None = None
     sensors: str | None = None
+    """What the IMU and the feet read, in words."""
     findings: list[Finding] = field(default_factory=list)
     changes: list[Change] = field(default_factory=list)
 
     @property
     def passed(self) -> bool:
+        """Whether nothing failed. Warnings pass."""
         return all(finding.level != "fail" for finding in self.findings)
 
     def to_json(self) -> dict[str, Any]:
+        """What `servotwin doctor --json` writes."""
         return {"format_version": 1, "passed": self.passed, **asdict(self)}
