@@ -31,14 +31,14 @@ class Guide(NamedTuple):
 
 
 def reference_angle(joint: Joint) -> float:
-    """Zero, or the limit nearest to it if the joint cannot get there."""
+    """Radians at which the joint is held: zero, or the limit nearest to it if the joint cannot get there."""
     return min(max(0.0, joint.limits[0]), joint.limits[1])
 
 
 def calibrate_by_hand(
     file: RobotFile, port: str, names: Sequence[str], guides: Mapping[str, Guide], person: Person
 ) -> None:
-    """Each joint is saved as soon as it is measured."""
+    """Have `person` hold and turn each of the joints `names`. Each is saved as soon as it is measured."""
     unsaved = []
     with connect(file.robot, port) as servos:
         registers = {name: _check(servos, name) for name in names}

@@ -17,7 +17,10 @@ _GRIPPER = "gripper"
 
 
 def import_lerobot(file: RobotFile, path: Path, names: list[str], port: str | None, person: Person) -> None:
-    """With a `port`, the servos must hold the homing offsets that the file was made with."""
+    """Save the joints `names` as the LeRobot calibration at `path` has them.
+
+    With a `port`, the servos must hold the homing offsets that it was made with.
+    """
     robot = file.robot
     motors = _by_joint(robot, path, names)
     changes = {name: _convert(robot.joints[name], *motors[name], f"{path}: {name}") for name in names}

@@ -1,34 +1,24 @@
-"""Changes joints' keys in a robot file, and keeps its comments and layout."""
+"""A robot file that a calibration is saved in."""
 
-import io
 import os
 import shutil
 import tempfile
-from collections.abc import Mapping
-from difflib import SequenceMatcher
 from pathlib import Path
-from typing import Any
 
 from ruamel.yaml import YAML
-from ruamel.yaml.comments import CommentedSeq
 from ruamel.yaml.error import YAMLError
 
+from servo_hw_interface.calibration._editing import Changes, edited
 from servotwin_core.errors import InputError
 from servotwin_core.robot import Robot, load_robot
 from servotwin_core.schema import read_bytes, validate
-
-Changes = Mapping[str, Mapping[str, Any]]
-"""New values of `sign`, `offset` and `limits`, by joint."""
-
-_KEYS = ("limits", "offset", "sign")
-"""Each new one goes right after `id`, so they end up in the opposite order."""
 
 
 class RobotFile:
     """Checks its destination when made, which is before anyone has moved a joint."""
 
     def __init__(self, source: Path, out: Path | None = None, model: Path | None = None) -> None:
-        """`model` replaces the file's MJCF."""
+        """`out` is a new file to write in place of `source`, and `model` replaces the file's MJCF."""
         self.path = (out or source).resolve()
         self.robot = load_robot(source)
         self._source, self._model = source, model
@@ -41,16 +31,19 @@ class RobotFile:
         self._text()
 
     def save(self, changes: Changes) -> None:
-        """All or nothing: the file is replaced only by one that reads back as asked."""
+        """Set each named joint's `sign`, `offset` (rad) and `limits` (rad), keeping comments and layout.
+
+        All or nothing: the file is replaced only by one that reads back as asked.
+        """
         text = self._text()
         robot = load_robot(self._source, self._model)
         paths = self._paths(robot)
         wanted = {name: dict(joint) | dict(changes.get(name, {})) for name, joint in robot.joints.items()}
-        # Twice, since a joint that takes its keys from another with `<<` must not take the new ones.
         by_hand = InputError(f"{self.path}: its layout cannot be edited; enter this by hand: {dict(changes)}")
+        # Twice, since a joint that takes its keys from another with `<<` must not take the new ones.
         for _ in range(2):
             try:
-                text = self._edited(text, robot, wanted, paths)
+                text = edited(text, robot, wanted, paths)
                 robot = validate(Robot, YAML(typ="safe", pure=True).load(text), self.path)
             except YAMLError:
                 raise by_hand from None
@@ -65,28 +58,6 @@ class RobotFile:
             return read_bytes(self._source).decode()
         except UnicodeDecodeError:
             raise InputError(f"{self._source}: save it as UTF-8 to have it edited") from None
-
-    def _edited(self, text: str, robot: Robot, wanted: Changes, paths: Mapping[str, str]) -> str:
-        body = text.removeprefix("\ufeff")
-        lines = body.replace("\r\n", "\n")
-        yaml = YAML()
-        yaml.preserve_quotes, yaml.width = True, 10**6
-        document = yaml.load(lines)
-        joints = document["joints"]
-        yaml.indent(mapping=max(joints.lc.col, 2) if not joints.fa.flow_style() else 2)
-        before = _dump(yaml, document)
-        for name, joint in robot.joints.items():
-            for key in _KEYS:
-                if getattr(joint, key) != wanted[name][key]:
-                    _put(joints[name], key, wanted[name][key])
-        for key, path in paths.items():
-            section = document["simulation"] if key == "params" else document
-            if key in section:
-                section[key] = path
-            else:
-                section.insert(list(section).index("name") + 1, key, path)
-        merged = _only_changes(lines, before, _dump(yaml, document))
-        return text.removesuffix(body) + (merged.replace("\n", "\r\n") if "\r\n" in body else merged)
 
     def _paths(self, robot: Robot) -> dict[str, str]:
         """Those that must be written anew, as seen from the new file."""
@@ -112,52 +83,3 @@ class RobotFile:
                 draft.replace(self.path)
         except OSError as error:
             raise InputError(f"{self.path}: {error.strerror}") from error
-
-
-def _put(joint: Any, key: str, value: Any) -> None:
-    own = [each for each, _ in joint.non_merged_items()]
-    if isinstance(value, tuple):
-        if key in own and not joint[key].anchor.value:
-            joint[key][0], joint[key][1] = value  # in place, as comments hang on the list
-            return
-        value = CommentedSeq(value)
-        value.fa.set_flow_style()
-    if key in own or joint.merge:
-        joint[key] = value
-    else:
-        # Never last: the comments and blank lines before the next joint hang on the last key.
-        joint.insert(min(own.index("id") + 1 if "id" in own else 0, max(len(own) - 1, 1)), key, value)
-
-
-def _dump(yaml: YAML, document: Any) -> str:
-    stream = io.StringIO()
-    yaml.dump(document, stream)
-    return stream.getvalue()
-
-
-def _only_changes(original: str, before: str, after: str) -> str:
-    """Make in `original` the edit that turns `before` into `after`, both of which ruamel has laid out anew.
-
-    If it touches lines that ruamel has joined, ruamel's layout is the result.
-    """
-    lines, old, new = (each.split("\n") for each in (original, before, after))
-    bare = [["".join(line.split()) for line in each] for each in (old, lines)]
-    blocks = SequenceMatcher(None, bare[0], bare[1], autojunk=False).get_matching_blocks()
-    place = {ours + step: theirs + step for ours, theirs, size in blocks for step in range(size)}
-    for tag, start, end, first, last in reversed(
-        SequenceMatcher(None, old, new, autojunk=False).get_opcodes()
-    ):
-        if tag == "equal":
-            continue
-        anchors = range(start, end) or [start - 1]
-        if any(each not in place for each in anchors):
-            return after
-        at = anchors[0]
-        shift = _indent(lines[place[at]]) - _indent(old[at])
-        edit = [" " * (_indent(line) + shift) + line.lstrip() if line else "" for line in new[first:last]]
-        lines[place[at] + (start == end) : place[anchors[-1]] + 1] = edit
-    return "\n".join(lines)
-
-
-def _indent(line: str) -> int:
-    return len(line) - len(line.lstrip())
