@@ -5,9 +5,8 @@ import struct
 
 import numpy as np
 
-from servo_emulator._device import Device
+from servo_emulator._device import BOARD, Device
 from servo_emulator._mechanics import Mechanics
-from servo_emulator.faults import BOARD
 from servotwin_core.backend import ImuSample
 from servotwin_core.robot import Robot
 from servotwin_core.sensor_spec import Imu

@@ -2,6 +2,8 @@
 
 from abc import ABC, abstractmethod
 
+BOARD = "imu"
+"""What a fault calls the sensor board, in place of a joint."""
 _TURNAROUND_S = 20e-6
 """A choice: neither vendor says how long a servo needs before it answers."""
 

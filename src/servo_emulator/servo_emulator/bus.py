@@ -51,6 +51,7 @@ class Bus:
 
     @property
     def unplugged(self) -> bool:
+        """Whether an `unplug` fault is in force."""
         return self._injector.unplugged
 
     def inject(self, fault: str) -> None:
@@ -64,7 +65,7 @@ class Bus:
             self._injector.clear()
 
     def move_by_hand(self, angles: Mapping[str, float]) -> None:
-        """Turn joints whose torque is off to these true angles. A robot that is all limp stays there."""
+        """Turn joints whose torque is off to these true angles in rad. An all limp robot stays there."""
         with self._lock:
             self._mechanics.place(angles)
 
@@ -77,7 +78,8 @@ class Bus:
     def receive(self, data: bytes, now: float, baud_rate: int | None = None) -> list[Reply]:
         """Take bytes that the host starts to send at `now`, by default at the robot file's baud rate.
 
-        A request is carried out at the time of its last byte, which lies a little after `now`.
+        Returns each reply's bytes with the time at which they arrive. A request is carried out at
+        the time of its last byte, which lies a little after `now`.
         """
         with self._lock:
             self.advance_to(now)

@@ -6,28 +6,31 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from servo_emulator._device import BOARD
 from servo_emulator._dynamixel import table as dynamixel
 from servo_emulator._feetech import table as feetech
 from servotwin_core.errors import InputError, unknown
 from servotwin_core.robot import Robot
 
-BOARD = "imu"
-"""What a fault calls the sensor board, in place of a joint."""
-
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Fault:
+    """One fault, checked against a robot. docs/emulator.md lists the kinds."""
+
     kind: str
     """`factory`, `id` and `baud` have become `register`."""
     joint: str | None
     """None is everything on the bus."""
     value: float = 0.0
+    """In the kind's own unit, or in the counts of `register`."""
     register: str = ""
     start: float | None = None
     """Seconds since torque first came on. None is at once."""
     end: float = math.inf
+    """On the same clock."""
 
     def concerns(self, joint: str) -> bool:
+        """Whether it strikes this joint's servo."""
         return self.joint in (None, joint)
 
 
@@ -71,7 +74,7 @@ _WINDOW = re.compile(f"{_SECONDS}(?:-{_SECONDS})?")
 
 
 def parse_faults(texts: Iterable[str], robot: Robot) -> list[Fault]:
-    """Raises `InputError`, with the valid choices, for a fault that this robot cannot have."""
+    """Read faults as typed. Raises `InputError`, with the valid choices, for one this robot cannot have."""
     faults: list[Fault] = []
     for text in texts:
         try:

@@ -59,6 +59,7 @@ def until_signalled() -> Iterator[None]:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """`python -m servo_emulator`. Returns the exit status."""
     arguments = _parser().parse_args(argv)
     try:
         with until_signalled():

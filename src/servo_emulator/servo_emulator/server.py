@@ -85,7 +85,7 @@ class Emulator:
 
     @property
     def port(self) -> str:
-        """It may change when the port comes back after an `unplug`."""
+        """The path to open. It may change when the port comes back after an `unplug`."""
         return self._port.path
 
     def inject(self, fault: str) -> None:
@@ -101,7 +101,7 @@ class Emulator:
         self._catch_up()
 
     def move_by_hand(self, angles: Mapping[str, float]) -> None:
-        """Turn joints whose torque is off to these true angles. A robot that is all limp stays there."""
+        """Turn joints whose torque is off to these true angles in rad. An all limp robot stays there."""
         self._catch_up()
         self.bus.move_by_hand(angles)
 

@@ -3,9 +3,9 @@
 from servo_emulator._registers import Register, between
 
 SIZE = 256
-EEPROM_END = 40
 BAUD_RATES = (1_000_000, 500_000, 250_000, 128_000, 115_200, 76_800, 57_600, 38_400)
 
+_RAM = range(40, 80)
 _BYTE = between(0, 255)
 _WORD = between(-32767, 32767)
 _PERMILLE = between(0, 1000)
@@ -65,5 +65,5 @@ TABLE = {
     "acceleration_multiplier": Register(86, 1, 1, _BYTE),
 }
 
-STORED = tuple(name for name, each in TABLE.items() if not EEPROM_END <= each.address < 80)
+STORED = tuple(name for name, each in TABLE.items() if each.address not in _RAM)
 """What outlasts a power cycle: the EEPROM, and the factory block from address 80."""
