@@ -13,6 +13,7 @@ def robot_file(name: str) -> Path:
 
 
 def is_built_in(robot: str) -> bool:
+    """Whether `--robot` means a file that comes with servotwin, by its name or by its path."""
     return robot_file(robot).resolve().parent == _CONFIG / "robots"
 
 

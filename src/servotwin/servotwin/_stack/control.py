@@ -21,7 +21,7 @@ _PACKAGES = (names.MANAGER, HARDWARE_PACKAGE, "joint_state_broadcaster", "forwar
 def bridged(processes: list[Process], options: RunOptions, robot: Robot, scratch: Path) -> list[Process]:
     """The policy, if there is one, and the backend, rewired; with the bridge and controller_manager."""
     own = read_controllers(options.controller, robot) if options.controller else {}
-    urdf(robot)
+    urdf(robot)  # Refuses a name that a URDF cannot hold.
     executable = _installed()[names.MANAGER] / "lib" / names.MANAGER / "ros2_control_node"
     parameters = scratch / "controllers.yaml"
     parameters.write_text(parameter_file(robot, own), encoding="utf-8")

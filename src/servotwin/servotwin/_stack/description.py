@@ -99,7 +99,7 @@ class _Description:
     def _player(self) -> Process:
         options = self._options
         assert options.replay
-        Playback(formats.load(options.replay, self._robot), self._robot)
+        Playback(formats.load(options.replay, self._robot), self._robot)  # Refuses a bad log.
         settings = {"log": options.replay, "duration": options.duration}
         readers = ("twin", "compare", *self._recorder)
         return self._node(
@@ -118,7 +118,8 @@ class _Description:
             "fast": options.fast,
             "wait_for": (self._backend, *self._recorder),
         }
-        checked = PolicySettings.model_validate(_given(settings))
+        given = {key: value for key, value in settings.items() if value is not None}
+        checked = PolicySettings.model_validate(given)
         checked.velocity(self._robot)
         controller = checked.controller(self._robot)
         simulated = options.backend != "real" or options.port == EMULATED
@@ -198,7 +199,7 @@ class _Description:
         return Process("emulator", "servo_emulator", arguments)
 
     def _twin(self) -> list[Process]:
-        Output(self._options.json_file)
+        Output(self._options.json_file)  # Refuses a file that cannot be written.
         settings = self._run | self._plant_settings() | {"wait_for": ("compare", *self._recorder)}
         return [
             self._node("twin", "mujoco_sim_node.twin_node", **settings),
@@ -210,10 +211,6 @@ class _Description:
     def _node(self, name: str, module: str, /, **parameters: Any) -> Process:
         arguments = ros_arguments(self._options.namespace, parameters)
         return Process(name, module, arguments, reports=name == "compare")
-
-
-def _given(settings: dict[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in settings.items() if value is not None}
 
 
 def new_bag(robot: Robot, options: RunOptions) -> Path:

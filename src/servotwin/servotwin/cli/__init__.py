@@ -66,6 +66,7 @@ def _top(version: bool = typer.Option(False, "--version", help="Print the versio
 
 
 def main() -> None:
+    """Run the command in `sys.argv`, and exit with its status."""
     try:
         _app(prog_name="servotwin")
     except ServotwinError as error:

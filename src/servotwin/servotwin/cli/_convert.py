@@ -12,7 +12,7 @@ from servotwin_core.errors import InputError
 
 @with_reading
 def convert(
-    log: Annotated[Path, Argument(metavar="LOG", help="A bag, a CSV file or another tool's log.")],
+    log: _flags.LogFile,
     destination: Annotated[
         Path | None, Argument(metavar="OUT", help="Plain CSV if it ends in .csv, and otherwise a bag.")
     ] = None,

@@ -9,7 +9,6 @@ import servotwin
 from replay_compare.read_options import ReadOptions
 from servotwin.cli import _flags, _next
 from servotwin.cli._groups import with_reading
-from servotwin.cli._sweep import parse_twist
 from servotwin_core.errors import ServotwinError
 
 
@@ -50,7 +49,7 @@ def diagnose(
             log,
             robot,
             policy=policy,
-            command=parse_twist(command) if command else None,
+            command=_flags.parse_twist(command) if command else None,
             hanging=hanging,
             model=model,
             base=base,

@@ -10,10 +10,7 @@ from servotwin_core.errors import InputError
 
 def doctor(
     robot: _flags.RobotName,
-    port: Annotated[
-        str | None,
-        Option("--port", metavar="PORT", help="The serial port, in place of bus.port, or `emulated`."),
-    ] = None,
+    port: _flags.Port = None,
     fix: Annotated[bool, Option("--fix", help="Store the settings that differ in the servos.")] = False,
     assign: Annotated[
         str | None,

@@ -3,14 +3,16 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-from typer import Option
+from typer import Argument, Option
 
 from servotwin.builtin import params_file
+from servotwin_core.errors import InputError
 
 _ROBOT = Option(
     "--robot", metavar="NAME|FILE", help="A built-in robot, such as so101, or a robot's YAML file."
 )
 
+LogFile = Annotated[Path, Argument(metavar="LOG", help="A bag, a CSV file or another tool's log.")]
 RobotName = Annotated[str, _ROBOT]
 OptionalRobot = Annotated[str | None, _ROBOT]
 Model = Annotated[
@@ -35,6 +37,9 @@ Set = Annotated[
     ),
 ]
 Seed = Annotated[int, Option("--seed", metavar="N", min=0, max=2**32 - 1, help="Seeds everything random.")]
+Port = Annotated[
+    str | None, Option("--port", metavar="PORT", help="The serial port, in place of bus.port, or `emulated`.")
+]
 Namespace = Annotated[str | None, Option("--namespace", metavar="NAME", help="The ROS namespace of the run.")]
 Json = Annotated[
     Path | None, Option("--json", metavar="FILE", help="Write the result as JSON; - is standard output.")
@@ -42,3 +47,11 @@ Json = Annotated[
 Html = Annotated[
     Path | None, Option("--html", metavar="FILE", help="Write a report as one page that works offline.")
 ]
+
+
+def parse_twist(text: str) -> tuple[float, float, float]:
+    try:
+        vx, vy, wz = map(float, text.split(","))
+    except ValueError:
+        raise InputError(f"--command {text!r}: write three numbers VX,VY,WZ, such as 0.3,0,0") from None
+    return vx, vy, wz

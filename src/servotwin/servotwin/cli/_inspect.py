@@ -1,8 +1,4 @@
 from functools import partial
-from pathlib import Path
-from typing import Annotated
-
-from typer import Argument
 
 import servotwin
 from replay_compare.read_options import ReadOptions
@@ -12,7 +8,7 @@ from servotwin.cli._groups import with_reading
 
 @with_reading
 def inspect(
-    log: Annotated[Path, Argument(metavar="LOG", help="A bag, a CSV file or another tool's log.")],
+    log: _flags.LogFile,
     robot: _flags.OptionalRobot = None,
     json_file: _flags.Json = None,
     html_file: _flags.Html = None,

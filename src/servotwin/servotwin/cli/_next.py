@@ -58,6 +58,14 @@ def after_motion(bag: Path, robot: str, model: Path | None) -> None:
     )
 
 
+def after_policy(described: "Robot", robot: str, model: Path | None, port: str | None) -> None:
+    if described.simulation.base == "free":
+        sentence = (
+            "If it fell, or walked worse than in the simulator, hang the robot up and check its servos:"
+        )
+        _suggest(sentence, "doctor", robot=robot, model=model, port=port)
+
+
 def after_diagnose(
     result: "Diagnosis", log: Path, robot: str | None, model: Path | None, reading: "ReadOptions"
 ) -> None:

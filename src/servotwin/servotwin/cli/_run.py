@@ -1,9 +1,9 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-import typer
-from typer import Option
+from typer import Exit, Option
 
+import servotwin
 from servotwin.cli import _flags, _next
 from servotwin_core.errors import InputError
 
@@ -45,10 +45,7 @@ def run(
         Path | None,
         Option(metavar="FILE", help="In place of --command, a CSV or YAML file of timed velocities."),
     ] = None,
-    port: Annotated[
-        str | None,
-        Option("--port", metavar="PORT", help="The serial port, in place of bus.port, or `emulated`."),
-    ] = None,
+    port: _flags.Port = None,
     duration: Annotated[
         float | None, Option(metavar="S", help="How long to run after the starting ramp.")
     ] = None,
@@ -114,8 +111,10 @@ def run(
     if html_file:
         from servotwin.cli._run_page import run_with_page
 
-        raise typer.Exit(run_with_page(options, html_file))
+        raise Exit(run_with_page(options, html_file))
     status = supervisor.run(options).status
     if status == 0 and motion and backend == "real" and bag and bag.exists():
         _next.after_motion(bag, robot, model)
-    raise typer.Exit(status)
+    if status == 0 and policy and backend == "real":
+        _next.after_policy(servotwin.open_robot(robot, model=model, base=base), robot, model, port)
+    raise Exit(status)

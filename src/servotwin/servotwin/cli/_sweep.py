@@ -4,8 +4,8 @@ from typing import Annotated
 from typer import Option
 
 import servotwin
+from servotwin.builtin import policy_file
 from servotwin.cli import _flags, _next
-from servotwin_core.errors import InputError
 
 
 def sweep(
@@ -38,23 +38,15 @@ def sweep(
     from mujoco_sim_node.params import load_params, parse_overrides
     from replay_compare import sweep as sweeps
     from replay_compare.output import Output
-    from servotwin.builtin import policy_file
 
     output = Output(json_file, html_file)
     plan = sweeps.parse_plan(vary or [], ranges or [], samples, seeds, seed)
     described = servotwin.open_robot(robot, model=model)
     servos = load_params(described, params, parse_overrides(set or []))
-    experiment = sweeps.Experiment(described, policy_file(policy), servos, parse_twist(command), duration)
+    twist = _flags.parse_twist(command)
+    experiment = sweeps.Experiment(described, policy_file(policy), servos, twist, duration)
     with sweeps.progress_bar(plan.runs) as advance:
         result = sweeps.sweep(experiment, plan, jobs, advance)
     output.emit("sweep", result.to_json(), partial(sweeps.print_sweep, result))
     if params and not all(row.good for row in result.rows):
         _next.offer_export(params, robot, model)
-
-
-def parse_twist(text: str) -> tuple[float, float, float]:
-    try:
-        vx, vy, wz = map(float, text.split(","))
-    except ValueError:
-        raise InputError(f"--command {text!r}: write three numbers VX,VY,WZ, such as 0.3,0,0") from None
-    return vx, vy, wz
