@@ -12,6 +12,7 @@ from servo_emulator.server import Emulator
 from servo_hw_interface.backend import HardwareBackend
 from servo_hw_interface.bench import connect, read_one
 from servo_hw_interface.doctor import _timing
+from servotwin.cli import main
 from servotwin_core.errors import ServotwinError
 from servotwin_core.sensor_spec import Imu
 from support import builtin
@@ -178,14 +179,17 @@ def test_the_imu_is_read_and_a_wrong_mounting_shows():
         assert "is 180 degrees from upright" in doctor(upside_down, emulator).sensors
 
 
-def test_the_command_reports_an_emulated_hidden_limiter_as_json():
+def test_the_command_reports_an_emulated_hidden_limiter_as_json(monkeypatch, capsys):
     faults = ["--fault", "register.acceleration_ceiling=50", "--fault", "register.p=16"]
     command = ["doctor", "--robot", "pendulum_sts3215", "--port", "emulated", "--json", "-", *faults]
     command += ["--fault", "register.min_position=1024"]
-    done = subprocess.run([sys.executable, "-m", "servotwin", *command], capture_output=True, text=True)
-    result = json.loads(done.stdout)
-    assert (done.returncode, result["format_version"], result["backend"]) == (1, 1, "emulated")
-    assert "emulated servos" in done.stderr
+    monkeypatch.setattr(sys, "argv", ["servotwin", *command])
+    with pytest.raises(SystemExit) as stop:
+        main()
+    out, err = capsys.readouterr()
+    result = json.loads(out)
+    assert (stop.value.code, result["format_version"], result["backend"]) == (1, 1, "emulated")
+    assert "emulated servos" in err
     rows = {row["setting"]: (row["servo"], row["simulator"]) for row in result["settings"]}
     assert rows["max_acceleration"] == (pytest.approx(5000 * TICK), None)
     assert rows["p"] == pytest.approx((16 * 0.166, 32 * 0.166))
