@@ -1,10 +1,12 @@
 import json
 import os
 import signal
+import sys
 
 import pytest
 
 from running import SERVOTWIN, background, servotwin, wait_until
+from servotwin.cli import main
 from support import SHARED
 
 MICROBAN = SHARED / "robots" / "microban"
@@ -38,9 +40,12 @@ def test_microban_walks_at_the_reference_speeds_and_falls_at_120_ms():
     assert "walks up to 40 ms of delay; falls at 120 ms" in done.stderr
 
 
-def test_a_fixed_base_is_refused():
+def test_a_fixed_base_is_refused(monkeypatch, capsys):
     arguments = "sweep", "--robot", "so101", "--policy", "so101_reach", "--command", "0.3,0,0"
-    assert "base of so101 is fixed" in servotwin(*arguments, status=2).stderr
+    monkeypatch.setattr(sys, "argv", ["servotwin", *arguments])
+    with pytest.raises(SystemExit, match="2"):
+        main()
+    assert "base of so101 is fixed" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(("stop", "status"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
