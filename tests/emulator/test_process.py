@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import termios
+import threading
 import time
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -99,6 +100,24 @@ def test_after_a_signal_it_serves_until_the_client_has_gone(tmp_path):
         assert child.communicate(timeout=20) == ("", "")
         assert child.returncode == 0
     assert not os.path.lexists(link)
+
+
+def test_a_signal_that_the_kernel_hands_to_another_thread_stops_it_too(tmp_path):
+    link, returned, ignored = tmp_path / "port", threading.Event(), []
+
+    def take_the_signal():
+        eventually(link.exists)
+        with client(link) as port:
+            all(answers(port) for _ in range(20))  # By now the main thread is waiting.
+        signal.pthread_kill(threading.get_ident(), signal.SIGTERM)
+        if not returned.wait(20):
+            ignored.append(True)
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGTERM)
+
+    threading.Thread(target=take_the_signal, daemon=True).start()
+    serve(pendulum("sts3215"), None, link=link)
+    returned.set()
+    assert not ignored
 
 
 def test_the_command_takes_faults_and_exits_with_0_under_a_hail_of_signals():

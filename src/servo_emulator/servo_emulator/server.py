@@ -26,6 +26,8 @@ _PHYSICS_S = 0.01
 """The most that the plant falls behind, and so the most that a request has to catch up."""
 _IDLE_S = 0.1
 """A bus that has been silent for this long may have lost its client."""
+_SIGNAL_S = 0.1
+"""How often a waiting main thread wakes, as a signal that another thread took does not wake it."""
 _BATCH_S = 1e-3
 """Replies that end this close together are handed over at once, as in one USB frame."""
 _HOLD_S = 3e-3
@@ -118,6 +120,8 @@ class Emulator:
     def wait(self) -> None:
         """Block until serving has stopped, and raise the error that stopped it, if any."""
         if self._serving is not None:
+            while not futures.wait([self._serving], _SIGNAL_S).done:
+                pass
             self._serving.result()
 
     def _catch_up(self) -> None:
