@@ -3,26 +3,11 @@
 from pathlib import Path
 from typing import Any
 
+from mujoco_sim_node.friction import BASIC, MODELS
 from servotwin_core.errors import InputError, unknown
 from servotwin_core.robot import Robot
 
-_M1 = ("kt", "R", "armature", "friction_base", "friction_viscous")
-_M2 = (*_M1, "friction_stribeck", "dtheta_stribeck", "alpha")
-_M5 = (
-    *_M2,
-    "load_friction_motor",
-    "load_friction_external",
-    "load_friction_motor_stribeck",
-    "load_friction_external_stribeck",
-)
-_TERMS = {
-    "m1": _M1,
-    "m2": _M2,
-    "m3": (*_M1, "load_friction_base"),
-    "m4": (*_M2, "load_friction_base", "load_friction_stribeck"),
-    "m5": _M5,
-    "m6": (*_M5, "load_friction_motor_quad", "load_friction_external_quad"),
-}
+_TERMS = {model: (*BASIC, *more) for model, more in MODELS.items()}
 _NO_FRICTION = {name: 0.0 for terms in _TERMS.values() for name in terms if "friction" in name}
 _RENAMED = {"max_velocity": "max_speed"}
 _NOT_THE_SERVO = ("model", "actuator", "q_offset")

@@ -7,6 +7,7 @@ import mujoco
 import numpy as np
 
 from mujoco_sim_node._imu import add_imu
+from mujoco_sim_node.friction import STIFF_SOLIMP, STIFF_SOLREF
 from mujoco_sim_node.servo_params import Params, ServoParams
 from mujoco_sim_node.table import add_tables, set_stiffness
 from servotwin_core.errors import InputError, unknown
@@ -18,9 +19,6 @@ _HINGE, _BALL, _FREE = mujoco.mjtJoint.mjJNT_HINGE, mujoco.mjtJoint.mjJNT_BALL, 
 GROUNDS = mujoco.mjtGeom.mjGEOM_PLANE, mujoco.mjtGeom.mjGEOM_HFIELD
 LEAST_FRICTION = 1e-12
 """N m. Above 0, so that MuJoCo always keeps a constraint row for each servo."""
-# With MuJoCo's default softness, a joint slides under a load that friction should hold.
-_STIFF_SOLREF = (0.01, 1.0)
-_STIFF_SOLIMP = (0.9999, 0.9999, 0.001, 0.5, 2.0)
 # The backlash hinge of pollen-robotics/microduck_rl.
 _PLAY_ARMATURE = 0.001  # kg m^2
 _PLAY_DAMPING = 0.01  # N m s/rad
@@ -130,7 +128,7 @@ def _make_servo(hinge: mujoco.MjsJoint, servo: ServoParams, stiff: bool) -> None
     hinge.damping = (servo.friction_viscous, 0, 0)
     hinge.frictionloss = max(servo.friction_base, LEAST_FRICTION)
     if stiff:
-        hinge.solref_friction, hinge.solimp_friction = _STIFF_SOLREF, _STIFF_SOLIMP
+        hinge.solref_friction, hinge.solimp_friction = STIFF_SOLREF, STIFF_SOLIMP
 
 
 def _play(hinge: mujoco.MjsJoint, robot: Robot, backlash: float) -> mujoco.MjsJoint:
@@ -156,7 +154,7 @@ def _play(hinge: mujoco.MjsJoint, robot: Robot, backlash: float) -> mujoco.MjsJo
     play.limited = mujoco.mjtLimited.mjLIMITED_TRUE
     play.armature, play.damping, play.stiffness = _PLAY_ARMATURE, (_PLAY_DAMPING, 0, 0), (0, 0, 0)
     play.frictionloss = play.ref = play.margin = 0
-    play.solref_limit, play.solimp_limit = _STIFF_SOLREF, _PLAY_SOLIMP
+    play.solref_limit, play.solimp_limit = STIFF_SOLREF, _PLAY_SOLIMP
     return play
 
 
@@ -188,7 +186,7 @@ def _add_grip(spec: mujoco.MjSpec, root: mujoco.MjsBody) -> mujoco.MjsEquality:
     )
     grip.active = False
     grip.data[:3] = 0  # The anchor, at the base's origin.
-    grip.solref, grip.solimp = _STIFF_SOLREF, _STIFF_SOLIMP
+    grip.solref, grip.solimp = STIFF_SOLREF, STIFF_SOLIMP
     return grip
 
 
@@ -222,9 +220,9 @@ def _lock_others(spec: mujoco.MjSpec, ours: list[mujoco.MjsJoint]) -> None:
             continue
         if joint.type == _BALL:
             joint.frictionloss = _LOCKED_FRICTION
-            joint.solref_friction, joint.solimp_friction = _STIFF_SOLREF, _STIFF_SOLIMP
+            joint.solref_friction, joint.solimp_friction = STIFF_SOLREF, STIFF_SOLIMP
             continue
         joint.name = joint.name or f"unnamed_joint_{index}"
         lock = spec.add_equality(type=mujoco.mjtEq.mjEQ_JOINT, name1=joint.name)
         lock.data[:] = 0
-        lock.solref, lock.solimp = _STIFF_SOLREF, _STIFF_SOLIMP
+        lock.solref, lock.solimp = STIFF_SOLREF, STIFF_SOLIMP

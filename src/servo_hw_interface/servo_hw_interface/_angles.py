@@ -10,7 +10,7 @@ Ticks = NDArray[np.int64]
 
 TURN_TICKS = round(2 * np.pi / TICK_RAD)
 LAST_TICK = TURN_TICKS - 1
-_CENTRE_TICK = TURN_TICKS // 2
+CENTRE_TICK = TURN_TICKS // 2
 _FAR_RAD = 2**32 * TICK_RAD
 
 
@@ -27,7 +27,7 @@ class Angles:
 
     def position(self, ticks: ArrayLike) -> Floats:
         """Radians, from a tick for each joint or one for all."""
-        turned: Floats = self._sign * (np.asarray(ticks, dtype=float) - _CENTRE_TICK) * TICK_RAD
+        turned: Floats = self._sign * (np.asarray(ticks, dtype=float) - CENTRE_TICK) * TICK_RAD
         return turned + self._offset
 
     def velocity(self, servo_rad_s: Floats) -> Floats:
@@ -41,4 +41,4 @@ class Angles:
         return nearest
 
     def _exact(self, angles: Floats) -> Floats:
-        return self._sign * (angles - self._offset) / TICK_RAD + _CENTRE_TICK
+        return self._sign * (angles - self._offset) / TICK_RAD + CENTRE_TICK

@@ -7,6 +7,7 @@ from pathlib import Path
 from statistics import fmean, geometric_mean
 from urllib.parse import quote
 
+from mujoco_sim_node.friction import BASIC, MODELS, TERMS
 from mujoco_sim_node.params import ServoParams
 from mujoco_sim_node.servo_params import DEFAULTS
 from replay_compare.export._servos import (
@@ -18,12 +19,10 @@ from replay_compare.export._servos import (
     dropping,
     stall_torque,
 )
-from replay_compare.fit._parameters import FRICTION, FRICTION_TERMS
 from servotwin_core.families import Family
 from servotwin_core.robot import Joint
 
-_M1 = ("kt", "R", "armature", "friction_base", "friction_viscous")
-_MODELS = {model: (*_M1, *more) for model, more in FRICTION.items()}
+_MODELS = {model: (*BASIC, *more) for model, more in MODELS.items()}
 _SIDES = ("motor", "external")
 _BUILT_IN: dict[Family, Changes] = {
     "sts3215": {"max_pwm": 0.97, "max_current": math.inf},
@@ -53,7 +52,7 @@ def steps(volts: float) -> list[Step]:
     limits = ("max_pwm", "max_current", "max_speed")
     known = {
         *_MODELS["m6"],
-        *FRICTION_TERMS,
+        *TERMS,
         *limits,
         "error_gain_ratio",
         "derivative_gain",
@@ -95,7 +94,7 @@ def _directional(servo: ServoParams, joint: Joint) -> Changes:
 
 def _model(servo: ServoParams) -> str | None:
     """The simplest of BAM's models that has all of the servo's friction terms."""
-    used = {name for name in FRICTION_TERMS if getattr(servo, name)}
+    used = {name for name in TERMS if getattr(servo, name)}
     return next((model for model, terms in _MODELS.items() if used <= set(terms)), None)
 
 
@@ -113,7 +112,7 @@ def pooled(held: Servos, fitted: Collection[str]) -> Servos:
 def _mean(servos: Sequence[ServoParams], family: Family) -> Changes:
     rows = [dict(servo) | {"error_gain_ratio": _gain_ratio(servo, family)} for servo in servos]
     mean = {"error_gain": DEFAULTS[family].error_gain, "max_speed": max(row["max_speed"] for row in rows)}
-    for name in {*_MODELS["m6"], *FRICTION_TERMS, "error_gain_ratio"}:
+    for name in {*_MODELS["m6"], *TERMS, "error_gain_ratio"}:
         values = [row[name] for row in rows]
         mean[name] = (
             values[0] if len(set(values)) == 1 else (geometric_mean if name in _FACTORS else fmean)(values)

@@ -7,13 +7,11 @@ from pathlib import Path
 
 import mujoco
 
+from mujoco_sim_node.friction import STIFF_SOLIMP, STIFF_SOLREF
 from replay_compare.export._native import Native
 from servotwin_core.errors import InputError
 from servotwin_core.robot import Robot
 
-# The simulator's own stiff friction: at MuJoCo's default, a joint slides under a load that it should hold.
-_STIFF_SOLREF = (0.01, 1.0)
-_STIFF_SOLIMP = (0.9999, 0.9999, 0.001, 0.5, 2.0)
 _LINEAR = 1
 """An actuator's `interp`, which makes its delay finer than a step."""
 _ON_JOINT = (mujoco.mjtTrn.mjTRN_JOINT, mujoco.mjtTrn.mjTRN_JOINTINPARENT)
@@ -37,7 +35,7 @@ def set_servos(spec: mujoco.MjSpec, robot: Robot, natives: Mapping[str, Native])
         if hinge.actfrcrange.any():
             hinge.actfrclimited = mujoco.mjtLimited.mjLIMITED_FALSE
         if stiff:
-            hinge.solref_friction, hinge.solimp_friction = _STIFF_SOLREF, _STIFF_SOLIMP
+            hinge.solref_friction, hinge.solimp_friction = STIFF_SOLREF, STIFF_SOLIMP
         _make_position(_actuator(spec, robot, name), native, option.timestep)
 
 

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from mujoco_sim_node import friction
 from mujoco_sim_node.params import ServoParams
 from replay_compare.export._servos import Servos, Step, drop_all_but, dropping, stall_torque
-from replay_compare.fit._parameters import FRICTION_TERMS
 from servotwin_core.log import Pendulum
 from servotwin_core.robot import Gains
 
@@ -14,7 +14,7 @@ READOUT = ("sensor_delay", "velocity_delay", "encoder_bias", "encoder_noise", "e
 
 _KNOWN = (
     *("error_gain_ratio", "derivative_gain", "max_pwm", "max_current", "delay"),
-    *("friction_base", "friction_viscous", *FRICTION_TERMS),
+    *("friction_base", "friction_viscous", *friction.TERMS),
 )
 _ABSORBED = "frictionloss, damping"
 _IN_TABLE = "in ranges.csv"
@@ -71,7 +71,7 @@ def natives(servos: Servos, extras: Mapping[str, Extra], bench: Pendulum | None 
 def mechanical_steps() -> list[Step]:
     """The mechanics and firmware that MuJoCo lacks."""
     return [
-        Step("load and Stribeck friction", _ABSORBED, dropping(FRICTION_TERMS)),
+        Step("load and Stribeck friction", _ABSORBED, dropping(friction.TERMS)),
         *drop_all_but({*_KNOWN, *READOUT}, {"dead_band": _ABSORBED, "max_acceleration": _IN_TABLE}),
     ]
 

@@ -2,22 +2,20 @@
 
 import math
 
-from servo_hw_interface._angles import TURN_TICKS
+from servo_hw_interface._angles import CENTRE_TICK, TURN_TICKS
 from servotwin_core.units import TICK_RAD
-
-_CENTRE_TICK = TURN_TICKS // 2
 
 
 def offset_for(tick: float, angle: float, sign: int) -> float:
     """The offset with which `tick` is `angle`, to a fifteenth of a tick."""
-    return round(angle - sign * (tick - _CENTRE_TICK) * TICK_RAD, 4) + 0.0
+    return round(angle - sign * (tick - CENTRE_TICK) * TICK_RAD, 4) + 0.0
 
 
 def limits_within(
     limits: tuple[float, float], ticks: tuple[int, int], sign: int, offset: float
 ) -> tuple[float, float]:
     """The part of `limits` that lies between two ticks, rounded inwards."""
-    low, high = sorted(sign * (tick - _CENTRE_TICK) * TICK_RAD + offset for tick in ticks)
+    low, high = sorted(sign * (tick - CENTRE_TICK) * TICK_RAD + offset for tick in ticks)
     # Less than a tick beyond an end, no goal can fall.
     return (
         limits[0] if limits[0] > low - TICK_RAD / 2 else math.ceil(low * 1000) / 1000,
@@ -27,4 +25,4 @@ def limits_within(
 
 def turned(start: int, end: int) -> float:
     """Radians from one tick to another, the short way round."""
-    return ((end - start + _CENTRE_TICK) % TURN_TICKS - _CENTRE_TICK) * TICK_RAD
+    return ((end - start + CENTRE_TICK) % TURN_TICKS - CENTRE_TICK) * TICK_RAD
