@@ -3,8 +3,8 @@
 import math
 
 import numpy as np
-from numba import njit
 
+from mujoco_sim_node.law import compiled
 from replay_compare.fit._surrogate import Indices
 from servotwin_core.units import TICK_RAD, Floats
 
@@ -15,38 +15,23 @@ _WORST = 10.0
 LEAST_LOSS = TICK_RAD / 200
 """An eighth of what rounding leaves. Gains below it mean nothing."""
 
-_summing = njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})
-"""Free to add in any order, so that sums use vector instructions."""
 
-
-@_summing
-def _stretches(block: Indices) -> list[tuple[int, int, int]]:
-    """Each run of readings that count: its block, its first row and its end."""
-    found, first = [], 0
-    for stop in range(1, len(block) + 1):
-        if stop == len(block) or block[stop] != block[first]:
-            if block[first] >= 0:
-                found.append((block[first], first, stop))
-            first = stop
-    return found
-
-
-@_summing
+@compiled
 def losses(simulated: Floats, measured: Floats, block: Indices, blocks: int) -> Floats:
     """For each row of `simulated` and each block."""
-    total = np.zeros((len(simulated), blocks))
-    for own, first, stop in _stretches(block):
-        for lane in range(len(simulated)):
-            ours, theirs, loss = simulated[lane, first:stop], measured[first:stop], 0.0
-            for row in range(len(ours)):
-                error = abs(ours[row] - theirs[row])
-                error = error if error < _WORST else _WORST
-                loss += math.sqrt(error**2 + _KNEE**2) - _KNEE
-            total[lane, own] += loss
+    total, each = np.zeros((len(simulated), blocks)), np.empty(len(measured))
+    for lane in range(len(simulated)):
+        for row in range(len(measured)):  # Apart from the sums, so that it compiles to vector instructions.
+            error = abs(simulated[lane, row] - measured[row])
+            error = error if error < _WORST else _WORST
+            each[row] = math.sqrt(error**2 + _KNEE**2) - _KNEE
+        for row in range(len(measured)):
+            if block[row] >= 0:
+                total[lane, block[row]] += each[row]
     return total
 
 
-@_summing
+@compiled
 def derivatives(
     simulated: Floats, steps: Floats, measured: Floats, block: Indices, blocks: int
 ) -> tuple[Floats, Floats, Floats]:
@@ -55,28 +40,21 @@ def derivatives(
     The first row of `simulated` is at the point, and each other has one variable moved by its step.
     """
     size = len(steps)
-    gradient = np.zeros((blocks, size))
+    gradient, slope = np.zeros((blocks, size)), np.empty(size)
     bounding, true = np.zeros((blocks, size, size)), np.zeros((blocks, size, size))
-    for own, first, stop in _stretches(block):
-        base, rows = simulated[0, first:stop], stop - first
-        error = base - measured[first:stop]
-        sane = np.abs(error) < _WORST
-        error = np.where(sane, error, 0.0)
-        weight = sane / np.sqrt(error**2 + _KNEE**2)
-        flattened = weight * (_KNEE * weight) ** 2
-        slope = np.empty((size, rows))
+    for row in range(len(measured)):
+        error, own = simulated[0, row] - measured[row], block[row]
+        if own < 0 or not abs(error) < _WORST:
+            continue
+        weight = 1 / math.sqrt(error**2 + _KNEE**2)
+        flattening = (_KNEE * weight) ** 2
         for i in range(size):
-            moved, pull = simulated[i + 1, first:stop], 0.0
-            for row in range(rows):
-                change = moved[row] - base[row]
-                slope[i, row] = change / steps[i] if abs(change) < _WORST else 0.0
-                pull += weight[row] * error[row] * slope[i, row]
-            gradient[own, i] += pull
-            for j in range(i + 1):
-                above = exact = 0.0
-                for row in range(rows):
-                    above += weight[row] * slope[i, row] * slope[j, row]
-                    exact += flattened[row] * slope[i, row] * slope[j, row]
-                bounding[own, i, j] = bounding[own, j, i] = bounding[own, i, j] + above
-                true[own, i, j] = true[own, j, i] = true[own, i, j] + exact
+            change = simulated[i + 1, row] - simulated[0, row]
+            slope[i] = change / steps[i] if abs(change) < _WORST else 0.0
+        for i in range(size):
+            weighted = weight * slope[i]
+            gradient[own, i] += weighted * error
+            for j in range(size):
+                bounding[own, i, j] += weighted * slope[j]
+                true[own, i, j] += flattening * weighted * slope[j]
     return gradient, bounding, true

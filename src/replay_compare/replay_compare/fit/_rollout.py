@@ -140,7 +140,10 @@ def _move_target(table: Floats, index: int, now: float, step: float) -> None:
 @inlined
 def _add_duty(table: Floats, index: int, step: float) -> None:
     servo, firmware, lane = _servo(table, index), _firmware(table, index), _lane(table, index)
+    filtered = firmware.speed
     duty = _control(servo, firmware, lane.position, lane.velocity, lane.volts, lane.share * step)
+    # Rounding would move the filter even in no time, and so make a lane depend on when the others wait.
+    firmware.speed = firmware.speed if lane.share > _ROUNDING else filtered
     lane.duty += lane.share * duty
 
 
