@@ -71,7 +71,7 @@ def swing(fit):
             robot = robot.model_copy(
                 update={"simulation": robot.simulation.model_copy(update={"friction": "soft"})}
             )
-        plant = pendulum_plant(bench, robot, file, WHAT_BAM_LACKS)
+        plant = pendulum_plant(bench, robot, load_params(robot, file, WHAT_BAM_LACKS))
         plant.model.opt.noslip_iterations = int(bams_solver)
         switch = Series(time, enabled[:, None].astype(float))
         return plant.rollout(Series(time, goal[:, None]), time, np.zeros(1), switch)[0][:, 0]

@@ -30,7 +30,7 @@ STIFFNESS = 32 * 0.166 * VOLTS * STS.kt / STS.R
 def bench(mass=0.0, robot=None, seed=0, **changes):
     robot = robot or builtin("pendulum_sts3215")
     load = Pendulum("sts3215", mass, 0, LENGTH, 32, VOLTS)
-    return pendulum_plant(load, robot, overrides=IDEAL | changes, seed=seed)
+    return pendulum_plant(load, robot, load_params(robot, overrides=IDEAL | changes), seed=seed)
 
 
 def step(plant, goal, times, start=0.0):

@@ -1,11 +1,8 @@
 """The pendulum bench that a BAM log was recorded on."""
 
-from collections.abc import Mapping
-from pathlib import Path
-
 import mujoco
 
-from mujoco_sim_node.params import load_params
+from mujoco_sim_node.params import Params
 from mujoco_sim_node.plant import Plant
 from servotwin_core.errors import InputError
 from servotwin_core.log import Pendulum
@@ -16,21 +13,13 @@ _LEAST_INERTIA = 1e-9  # kg m^2; MuJoCo refuses a point mass
 _LEAST_MASS = 1e-9  # kg; and a bare shaft
 
 
-def pendulum_plant(
-    bench: Pendulum,
-    robot: Robot,
-    file: Path | None = None,
-    overrides: Mapping[str, float] | None = None,
-    *,
-    seed: int = 0,
-) -> Plant:
+def pendulum_plant(bench: Pendulum, robot: Robot, params: Params | None = None, *, seed: int = 0) -> Plant:
     """The bench's load, P gain and voltage, with no joint limits, around `robot`'s one servo."""
     if [joint.servo for joint in robot.joints.values()] != [bench.servo]:
         raise InputError(
             f"{robot.source}: the log is of one {bench.servo} on a pendulum; "
             f"use --robot pendulum_{bench.servo}"
         )
-    params = load_params(robot, file, overrides)
     plant = Plant(robot.with_base("fixed"), params, seed=seed, spec=_spec(bench, robot.names[0]))
     plant.set_firmware(0, p=bench.p_gain, i=0, d=0)
     plant.set_supply(bench.voltage)

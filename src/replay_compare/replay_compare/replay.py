@@ -95,7 +95,7 @@ def stage(log: Log, robot: Robot, params: Params, seed: int = 0, recorded_settin
     _require_sane_span(log)
     registers = [_registers(joint) for joint in robot.joints.values()]
     if bench := log.pendulum:
-        plant = pendulum_plant(bench, robot, overrides=dict(params[robot.names[0]]), seed=seed)
+        plant = pendulum_plant(bench, robot, params, seed=seed)
         registers[0] |= {"p": bench.p_gain, "i": 0, "d": 0}
         columns, places, warnings = [0], [0], []
     else:

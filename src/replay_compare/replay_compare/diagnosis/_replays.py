@@ -74,7 +74,7 @@ class Replays:
         if self._plants:
             return self._plants.build(twin.robot.with_base("fixed"), twin.params)
         assert self.log.pendulum
-        return pendulum_plant(self.log.pendulum, twin.robot, None, dict(twin.params[twin.robot.names[0]]))
+        return pendulum_plant(self.log.pendulum, twin.robot, twin.params)
 
 
 def _inputs(piece: Piece) -> tuple[Series, Floats, Floats, Series | None]:

@@ -4,12 +4,13 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from mujoco_sim_node import friction
 from mujoco_sim_node.params import ServoParams
-from replay_compare.fit._parameters import FRICTION, PARAMETERS, TABLE
+from replay_compare.fit._parameters import PARAMETERS, TABLE
 from servotwin_core.errors import InputError, unknown
 from servotwin_core.robot import Robot
 
-_MODELS = ("auto", "pace", *FRICTION)
+_MODELS = ("auto", "pace", *friction.MODELS)
 
 
 @dataclass

@@ -1,7 +1,6 @@
 """The steps of a fit: measure the loads, choose each joint's model, refine them together, score."""
 
 import math
-import os
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -12,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from mujoco_sim_node.params import Params, load_params
+from replay_compare._cores import cores
 from replay_compare.fit import _blocks, _contact, _doubts, _intervals, _registers
 from replay_compare.fit._choices import Rules, resolve
 from replay_compare.fit._circumstances import look
@@ -72,7 +72,7 @@ def fit(
         "recorded_settings": recorded_settings,
         "seed": seed,
     }
-    with ThreadPoolExecutor(jobs or len(os.sched_getaffinity(0))) as pool, ThreadPoolExecutor(1) as leader:
+    with ThreadPoolExecutor(jobs or cores()) as pool, ThreadPoolExecutor(1) as leader:
         work = _Work(logs, robot.with_base("fixed"), start or load_params(robot), settings, pool, progress)
         result = leader.submit(work.fit, rules, validate)  # So that Ctrl-C can only land in the wait below.
         try:

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 
+from mujoco_sim_node.friction import MODELS
 from mujoco_sim_node.params import ServoParams
 
 
@@ -122,22 +123,6 @@ EXTRAS = (
 )
 """Each group is fitted only if that predicts unseen data better."""
 
-_STRIBECK = ("friction_stribeck", "dtheta_stribeck", "alpha")
-_DIRECTIONAL = (
-    "load_friction_motor",
-    "load_friction_external",
-    "load_friction_motor_stribeck",
-    "load_friction_external_stribeck",
-)
-FRICTION = {
-    "m1": (),
-    "m2": _STRIBECK,
-    "m3": ("load_friction_base",),
-    "m4": (*_STRIBECK, "load_friction_base", "load_friction_stribeck"),
-    "m5": (*_STRIBECK, *_DIRECTIONAL),
-    "m6": (*_STRIBECK, *_DIRECTIONAL, "load_friction_motor_quad", "load_friction_external_quad"),
-}
-"""What each of BAM's models has beside Coulomb and viscous friction."""
 FRICTION_TERMS = tuple(
     name for name in PARAMETERS if name == "friction_stribeck" or name.startswith("load_friction")
 )
@@ -152,4 +137,4 @@ def parameter_unit(name: str) -> str:
 def friction_model(servo: ServoParams) -> str:
     """The simplest model that has all of the servo's terms."""
     used = {name for name in FRICTION_TERMS if getattr(servo, name)}
-    return next((model for model, names in FRICTION.items() if used <= set(names)), "m6")
+    return next((model for model, names in MODELS.items() if used <= set(names)), "m6")

@@ -8,10 +8,11 @@ from threading import Event
 
 import numpy as np
 
+from mujoco_sim_node import friction
 from mujoco_sim_node.params import ServoParams
 from replay_compare.fit._descent import Minimum, descend
 from replay_compare.fit._loss import LEAST_LOSS
-from replay_compare.fit._parameters import FRICTION, FRICTION_TERMS, PACE, PARAMETERS, SKETCH, TABLE
+from replay_compare.fit._parameters import FRICTION_TERMS, PACE, PARAMETERS, SKETCH, TABLE
 from replay_compare.fit._problem import Problem, Subject, Values, Variable
 from servotwin_core.units import TICK_RAD, Floats
 
@@ -67,8 +68,8 @@ def select(subject: Subject, stop: Event) -> Candidate:
     search, rules = _Search(subject, stop), subject.rules
     names = {*PACE, *rules.free}
     values = dict(subject.start)
-    if rules.model in FRICTION:
-        names |= set(FRICTION[rules.model])
+    if rules.model in friction.MODELS:
+        names |= set(friction.MODELS[rules.model])
         values = search.with_friction(values, rules.model)
     best = search.fit(names, values, new=names)
     if rules.model == "pace":
@@ -97,7 +98,7 @@ def _afresh(subject: Subject, groups: list[tuple[str, ...]], stop: Event) -> Can
     rules = subject.rules
     shape = {name: value for name, value in _PLAIN_SHAPE.items() if name not in rules.fixed}
     search = _Search(subject.with_start(shape), stop)
-    names = {*PACE, *_MOTOR, *FRICTION["m5"], *rules.free}
+    names = {*PACE, *_MOTOR, *friction.MODELS["m5"], *rules.free}
     values = search.with_friction(dict(subject.start) | shape, "m5")
     if "resistance_rise" not in rules.fixed:
         values["resistance_rise"] = PARAMETERS["resistance_rise"].tries[-1]
@@ -146,22 +147,24 @@ class _Search:
     def choose_friction(self, base: Candidate) -> Candidate:
         """Each model starts from the best fit so far, and must beat the one chosen so far."""
         chosen = lowest = base
-        for model in sorted(FRICTION, key=lambda model: len(FRICTION[model])):
+        for model in sorted(friction.MODELS, key=lambda model: len(friction.MODELS[model])):
             values = self.with_friction(lowest.values, model)
-            if self._stop.is_set() or (not FRICTION[model] and values == base.values):
+            if self._stop.is_set() or (not friction.MODELS[model] and values == base.values):
                 continue
-            tried = self.fit(base.names | set(FRICTION[model]), values, set(FRICTION[model]) - lowest.names)
+            tried = self.fit(
+                base.names | set(friction.MODELS[model]), values, set(friction.MODELS[model]) - lowest.names
+            )
             chosen = tried if tried.beats(chosen) else chosen
             lowest = tried if tried.unseen.sum() < lowest.unseen.sum() else lowest
         return chosen
 
     def simplify_friction(self, best: Candidate) -> Candidate:
         """The richer model may have won only because the search had gone on for longer."""
-        terms = best.names & set(FRICTION["m4"] + FRICTION["m6"]) - self._rules.free
+        terms = best.names & set(friction.MODELS["m4"] + friction.MODELS["m6"]) - self._rules.free
         for model in ("m1", "m3", "m2"):
-            if len(FRICTION[model]) < len(terms) and not self._stop.is_set():
+            if len(friction.MODELS[model]) < len(terms) and not self._stop.is_set():
                 simpler = self.fit(
-                    best.names - terms | set(FRICTION[model]), self.with_friction(best.values, model)
+                    best.names - terms | set(friction.MODELS[model]), self.with_friction(best.values, model)
                 )
                 if not best.beats(simpler):
                     return simpler
@@ -171,11 +174,11 @@ class _Search:
         """The nearest values that have only the model's terms, and those that the user has set."""
         changed = dict(values)
         for whole, parts in _SPLITS.items():
-            if whole in FRICTION[model]:
+            if whole in friction.MODELS[model]:
                 changed[whole] += sum(values[part] for part in parts) / 2
             else:
                 changed |= {part: values[part] + values[whole] for part in parts}
-        changed |= {name: 0.0 for name in FRICTION_TERMS if name not in FRICTION[model]}
+        changed |= {name: 0.0 for name in FRICTION_TERMS if name not in friction.MODELS[model]}
         return changed | {name: values[name] for name in self._rules.fixed | self._rules.free}
 
 
