@@ -31,6 +31,7 @@ lint: install .venv/.dev
 
 # A benchmark that misses its target fails, and the others still run.
 bench: install .venv/.dev
+	@test -d ../shared/data || { echo "The benchmarks need recordings and models in ../shared/data: see docs/benchmarks.md"; exit 2; }
 	$(PIP) --no-build-isolation --editable ".[bench]"
 	missed=0; for each in benchmarks/[a-z]*.py; do $(BIN)/python $$each || missed=1; done; exit $$missed
 

@@ -14,6 +14,7 @@ Exit status 1 if the driver misses a target. These are not measurements of real 
 """
 
 import argparse
+import json
 import math
 import os
 import subprocess
@@ -29,7 +30,6 @@ from typing import Any, NamedTuple
 import dynamixel_sdk
 import numpy as np
 import scservo_sdk
-import yaml
 
 from servo_hw_interface.backend import HardwareBackend
 from servotwin_core.robot import Robot, load_robot
@@ -76,7 +76,7 @@ def write_robot(servo: str, folder: Path, baud_rate: int = 1_000_000) -> Path:
         "defaults": {"servo": servo, "limits": [-1, 1], "gains": {"p": 32 if servo == "sts3215" else 400}},
         "joints": {f"j{n}": {"id": n} for n in IDS},
     }
-    (folder / "row.yaml").write_text(yaml.safe_dump(robot, sort_keys=False))
+    (folder / "row.yaml").write_text(json.dumps(robot))
     return folder / "row.yaml"
 
 

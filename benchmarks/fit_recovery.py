@@ -3,7 +3,8 @@
     python benchmarks/fit_recovery.py [--seeds 20] [--model pace]
 
 The robot is four legs of three STS3215, hung up. Each seed draws new true values. The time is given in bare
-rollouts: `mj_step` alone over the length of the log, measured in the same run.
+rollouts: `mj_step` alone over the length of the log, measured in the same run. Exit status 1 if an
+identifiable value is off by over 5 %, the delay by over 1 ms, or the time is over 1,000 rollouts.
 """
 
 import argparse
@@ -52,15 +53,18 @@ def main():
                     rows[name].append((found.identifiable, found.low <= true <= found.high, error))
 
     print(f"{'parameter':18}{'count':>6}{'identifiable':>14}{'covered':>9}   error of the identifiable")
+    met = np.median(costs) <= 1000
     for name, found in rows.items():
         known, covered, errors = np.array(found).T
         median, high, worst = np.percentile(errors[known > 0], [50, 95, 100])
+        met &= worst <= (1 if name == "delay" else 5)
         print(
             f"{name:18}{len(known):6}{known.mean():14.0%}{covered.mean():9.0%}   median {median:.2f}, "
             f"95th percentile {high:.2f}, worst {worst:.2f} {'ms' if name == 'delay' else '%'}"
         )
     print(f"The intervals claim 95 %. A fit takes the CPU time of {np.median(costs):.0f} bare rollouts.")
+    return int(not met)
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

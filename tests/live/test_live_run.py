@@ -6,7 +6,6 @@ import signal
 
 import numpy as np
 import pytest
-import yaml
 
 from replay_compare import formats
 from running import SERVOTWIN, background
@@ -19,7 +18,7 @@ def test_the_robot_goes_on_while_its_twin_is_stopped_and_the_twin_then_catches_u
     robot = builtin("pendulum_xl330").model_dump(mode="json")
     robot["thresholds"] |= {"window_s": 2, "delay_ms": 20}
     robot["safety"]["ramp_s"] = 0.2
-    (tmp_path / "robot.yaml").write_text(yaml.safe_dump(robot))
+    (tmp_path / "robot.yaml").write_text(json.dumps(robot))
     command = [
         *(*SERVOTWIN, "run", "--robot", tmp_path / "robot.yaml", "--backend", "both", "--port", "emulated"),
         *("--motion", "sine", "--duration", 600, "--set", "delay=0.005", "--emulator-set", "delay=0.055"),

@@ -10,7 +10,7 @@ from mujoco_sim_node._bam_file import bam_changes
 from mujoco_sim_node.servo_params import DEFAULTS, Params, ServoParams
 from servotwin_core.errors import InputError, unknown
 from servotwin_core.robot import Robot
-from servotwin_core.schema import Section, read_json, validate
+from servotwin_core.schema import Section, read_json, refuse_later_version, validate
 
 __all__ = ["Params", "ServoParams", "as_json", "load_params", "parse_overrides", "save_params"]
 
@@ -70,6 +70,7 @@ def save_params(params: Params, path: Path, provenance: Mapping[str, Any] | None
 
 def _apply_file(params: Params, robot: Robot, path: Path) -> None:
     content = read_json(path)
+    refuse_later_version(content, path)
     if not isinstance(content, dict) or not content.keys() & {"actuator", "joints"}:
         raise InputError(f"{path}: not a servo parameter file: it has neither `joints` nor BAM's `actuator`")
     if "actuator" in content:

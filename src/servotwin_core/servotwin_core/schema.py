@@ -190,8 +190,19 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return mapping
 
 
+def refuse_later_version(data: Any, source: Path | str) -> None:
+    """Call this before a file's keys are looked at, since a later format may have others."""
+    version = data.get("format_version") if isinstance(data, Mapping) else None
+    if isinstance(version, int) and version > 1:
+        raise InputError(
+            f"{source}: has format_version {version}, and this servotwin reads 1; a newer one may read it"
+        )
+
+
 def validate(model: type[Model], data: Any, source: Path | str) -> Model:
     """Check `data` against `model`. `source` names its origin; relative paths start beside it."""
+    if "format_version" in model.model_fields:
+        refuse_later_version(data, source)
     context = {"folder": source.parent} if isinstance(source, Path) else None
     try:
         return model.model_validate(data, context=context)

@@ -9,7 +9,7 @@ from pydantic import model_validator
 from mujoco_sim_node.params import Params, ServoParams, save_params
 from replay_compare.fit._result import Estimate, Fit, Part, Score
 from servotwin_core.errors import InputError
-from servotwin_core.schema import Number, Section, read_json, validate
+from servotwin_core.schema import Number, Section, read_json, refuse_later_version, validate
 
 
 class _Estimate(Section):
@@ -56,6 +56,7 @@ def save_fit(fit: Fit, path: str | Path) -> None:
 def load_fit(path: str | Path) -> Fit:
     """Read back all that `save_fit` wrote."""
     content = read_json(path := Path(path).expanduser())
+    refuse_later_version(content, path)
     provenance = content.get("provenance") if isinstance(content, dict) else None
     if not isinstance(provenance, dict) or "estimates" not in provenance:
         raise InputError(f"{path}: not a file that `servotwin fit` wrote: it has no `provenance.estimates`")
