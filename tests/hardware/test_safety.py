@@ -4,12 +4,14 @@ import subprocess
 import sys
 import time
 from contextlib import closing
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from hardware.rig import FAMILIES, TICK, rigged, row_of
 from hardware.test_motion import good_read
+from servo_hw_interface import _drive
 from servo_hw_interface.backend import HardwareBackend
 from servotwin import _stopping
 from servotwin_core.backend import Level
@@ -152,7 +154,8 @@ def test_a_joint_that_was_silent_catches_up_by_the_clock_however_often_it_is_tol
         assert goals_of(rig, "j2")[-1].value == round(2048 + 0.5 / TICK)
 
 
-def test_a_goal_sent_just_before_one_lost_reply_is_sent_again(chain, connect):
+def test_a_goal_sent_just_before_one_lost_reply_is_sent_again_however_soon(chain, connect, monkeypatch):
+    monkeypatch.setattr(_drive, "time", SimpleNamespace(monotonic=lambda: 100.0))
     backend = connect()
     backend.activate()
     memory = chain.memory.pop(2)

@@ -95,10 +95,11 @@ class Drive:
         self._unsure.update(unheard)
         now = time.monotonic()
         step = int(_CATCH_UP_RAD_S * min(now - self._stepped, self._servos.robot.period) / TICK_RAD)
-        if not step:
-            return
-        self._stepped, goals = now, {}
-        for servo_id in self._unsure.union(self._behind).difference(unheard, left_out):
+        due, goals = set(self._unsure), {}  # Saying a goal again takes no step, so it waits for none.
+        if step:
+            self._stepped = now
+            due.update(self._behind)
+        for servo_id in due.difference(unheard, left_out):
             index = self._servos.ids.index(servo_id)
             last = int(self._goal[index])
             target = self._behind.pop(servo_id, last)
