@@ -4,6 +4,7 @@ from array import array
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -65,7 +66,7 @@ class JointTopic:
     def width(self) -> int:
         return len(self.names) or max((block.width for block in self.blocks), default=0)
 
-    @property
+    @cached_property
     def stale(self) -> int:
         """How many messages have new positions under the stamp of the one before."""
         count = 0
