@@ -43,10 +43,10 @@ class Clock:
         if len(topic) == 1 and not topic.stamps[0]:
             valid[0] = abs(self._like_states(topic.received)[0]) < IN_TRANSIT_S or trusted
         if not valid.any():
-            return self.by_reception(topic, _unstamped(topic))
+            return self._by_reception(topic, _unstamped(topic))
         skew = 0.0 if trusted else self._skew(topic.stamps[valid], topic.received[valid])
         if abs(skew) > IN_TRANSIT_S:
-            return self.by_reception(topic, f"{topic.name} is stamped by another clock, {skew:+.3f} s off")
+            return self._by_reception(topic, f"{topic.name} is stamped by another clock, {skew:+.3f} s off")
         if abs(skew) > _NOTICEABLE_S:
             self._warnings.append(
                 f"the stamps of {topic.name} and {self._states.name} are {abs(skew) * 1e3:.0f} ms further "
@@ -54,8 +54,8 @@ class Clock:
             )
         return self._filled(topic, valid)
 
-    def by_reception(self, topic: JointTopic, why: str) -> Floats:
-        """When each message came, in seconds on this clock. `why` opens the warning that says so."""
+    def warn_of_reception(self, why: str) -> None:
+        """Say that a topic is timed by `at`, and what that assumes. `why` opens the warning."""
         if self.stamped and self._is_the_recorders():
             self._warnings.append(
                 f"{why}, so it is timed by reception; {self._states.name} arrives "
@@ -66,11 +66,14 @@ class Clock:
                 f"{why}, so it is timed by reception, moved onto the clock of {self._states.name} "
                 "as if both took equally long to reach the recorder"
             )
-        return self.at(topic.received)
 
     def at(self, received: Floats) -> Floats:
         """Times of reception on this clock."""
         return received if not self.stamped or self._is_the_recorders() else self._like_states(received)
+
+    def _by_reception(self, topic: JointTopic, why: str) -> Floats:
+        self.warn_of_reception(why)
+        return self.at(topic.received)
 
     def _is_the_recorders(self) -> bool:
         early, usual = np.quantile(self._lag, (0.1, 0.5))

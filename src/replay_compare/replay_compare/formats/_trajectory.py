@@ -57,12 +57,13 @@ def _trajectories(
     topic: JointTopic, clock: Clock, joints: Sequence[str], warnings: list[str]
 ) -> list[_Trajectory]:
     """In the order in which they take over."""
-    timed = np.abs(topic.stamps - clock.at(topic.received)) < _OTHER_CLOCK_S
+    arrival = clock.at(topic.received)
+    timed = np.abs(topic.stamps - arrival) < _OTHER_CLOCK_S
     timed &= topic.stamps != 0
     if len(topic) > 2 and np.ptp(topic.stamps) == 0:
         timed[:] = False
-    why = f"{topic.name} has {np.sum(~timed)} trajectories with no usable start time"
-    arrival = clock.at(topic.received) if timed.all() else clock.by_reception(topic, why)
+    if not timed.all():
+        clock.warn_of_reception(f"{topic.name} has {np.sum(~timed)} trajectories with no usable start time")
     start = np.where(timed, topic.stamps, arrival)
     takeover = np.where(np.abs(arrival - start) < IN_TRANSIT_S, np.minimum(start, arrival), arrival)
     found = {
