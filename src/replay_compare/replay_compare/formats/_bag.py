@@ -19,8 +19,9 @@ OPTIONS: tuple[str, ...] = ("state_topic", "target_topic", "joint_order", "angle
 def read(path: Path, robot: Robot | None, options: ReadOptions) -> Log:
     """The run in a bag; of a `both` run, the hardware's side. Without targets, a warning says why."""
     bag = BagContents(path)
-    states = TopicChoice(bag).states(options.state_topic)
-    return BagLog(bag, states, robot, options).log(str(path), options.target_topic)
+    choice = TopicChoice(bag)
+    states = choice.states(options.state_topic)
+    return BagLog(bag, choice, states, robot, options).log(str(path), options.target_topic)
 
 
 def read_pair(path: Path, robot: Robot | None, options: ReadOptions) -> tuple[Log, Log] | None:
@@ -31,6 +32,6 @@ def read_pair(path: Path, robot: Robot | None, options: ReadOptions) -> tuple[Lo
     if (twin := split(hardware.name)[0] + TWIN + STATES) not in bag.topics:
         return None
     return (
-        BagLog(bag, choice.states(twin), robot, options).log(f"{path} (twin)", None),
-        BagLog(bag, hardware, robot, options).log(str(path), options.target_topic),
+        BagLog(bag, choice, choice.states(twin), robot, options).log(f"{path} (twin)", None),
+        BagLog(bag, choice, hardware, robot, options).log(str(path), options.target_topic),
     )

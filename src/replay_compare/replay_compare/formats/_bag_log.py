@@ -27,8 +27,14 @@ class BagLog:
     """One run in a bag: the positions in `states`, and the other topics of their namespace."""
 
     def __init__(
-        self, bag: BagContents, states: JointTopic, robot: Robot | None, options: ReadOptions
+        self,
+        bag: BagContents,
+        choice: TopicChoice,
+        states: JointTopic,
+        robot: Robot | None,
+        options: ReadOptions,
     ) -> None:
+        self._choice = choice
         self._bag, self._states, self._robot, self._options = bag, states, robot, options
         self._space = split(states.name)[0]
         self._run_info = bag.run_info.get(self._space + RUN_INFO)
@@ -39,7 +45,7 @@ class BagLog:
 
     def log(self, source: str, target_topic: str | None) -> Log:
         """The run in radians and seconds. Without `target_topic`, the targets are looked for."""
-        states, choice = self._states, TopicChoice(self._bag)
+        states, choice = self._states, self._choice
         commands, torque = choice.targets(target_topic, states), self._bag.joints.get(self._space + TORQUE)
         torque = torque if torque and torque.names else None
         named = [name for topic in (commands, torque) if topic for name in topic.names]
