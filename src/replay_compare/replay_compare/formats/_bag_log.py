@@ -51,15 +51,15 @@ class BagLog:
         named = [name for topic in (commands, torque) if topic for name in topic.names]
         joints = tuple(dict.fromkeys([*self._measured, *named]))
         self._report(commands, torque)
-        positions = self._series(states, "position", joints, self._clock.state_times)
-        positions = self._in_radians(positions)
+        recorded = self._series(states, "position", joints, self._clock.state_times)
+        positions = self._in_radians(recorded)
         if not commands:
             self._warnings.append(choice.no_targets())
         if not self._options.state_topic and (others := choice.passed_over(states)):
             self._warnings.append(
                 f"the positions are {states.name}, not {' or '.join(others)}; --state-topic chooses"
             )
-        targets = self._targets(commands, positions, joints) if commands else None
+        targets = self._targets(commands, recorded, positions, joints) if commands else None
         sensed = self._sensed()
         log = Log(
             source=source,
@@ -102,11 +102,11 @@ class BagLog:
         if found_states or found_targets:
             self._warnings.append(f"the positions are {self._states.name}, and the targets {commands.name}")
 
-    def _targets(self, topic: JointTopic, positions: Series, joints: tuple[str, ...]) -> Series | None:
+    def _targets(
+        self, topic: JointTopic, recorded: Series, positions: Series, joints: tuple[str, ...]
+    ) -> Series | None:
+        """In radians, as `positions` are. `recorded` are the same positions in the bag's unit."""
         if topic.topic.type == TRAJECTORY:
-            recorded = Series(
-                positions.time, positions.values / RADIANS[self._unit] + ZERO.get(self._unit, 0)
-            )
             return self._in_radians(_trajectory.targets(topic, self._clock, recorded, joints, self._warnings))
         ours = self._run_info is not None or split(topic.name)[1] == APPLIED
         time = self._clock.times(topic, trusted=ours)
