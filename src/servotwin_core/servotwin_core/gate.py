@@ -19,7 +19,7 @@ _NOT_FINITE = "a target is not finite"
 NOT_FINITE = f"refused: {_NOT_FINITE}"
 
 
-def in_robot_order(robot: Robot, names: Sequence[str], targets: Floats, others: Floats) -> Floats:
+def merge_targets(robot: Robot, names: Sequence[str], targets: Floats, others: Floats) -> Floats:
     """A target for every joint, from `others` for those not named. Raises `ValueError` with the cause."""
     if len(targets) != len(names or others):
         raise ValueError(f"{len(targets)} targets for {len(names or others)} joints")
@@ -63,7 +63,7 @@ class SafetyGate:
         """
         self._check_timeout(now)
         try:
-            asked = in_robot_order(self._robot, names, targets, self._asked)
+            asked = merge_targets(self._robot, names, targets, self._asked)
         except ValueError as error:
             self._refusal = f"refused: {error}"
             return None

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from servotwin_core.gate import in_robot_order
+from servotwin_core.gate import merge_targets
 from servotwin_core.robot import Robot
 from servotwin_core.units import Floats
 
@@ -50,8 +50,8 @@ class Valve:
         have not yet delivered.
         """
         zeros = np.zeros(len(self._names))
-        ordered = in_robot_order(self._robot, names, targets, zeros)
-        named = in_robot_order(self._robot, names, np.ones(len(targets)), zeros) == 1
+        ordered = merge_targets(self._robot, names, targets, zeros)
+        named = merge_targets(self._robot, names, np.ones(len(targets)), zeros) == 1
         self._named[named], self._named_at[named] = ordered[named], now
         due = np.isfinite(self._named) & (now - self._named_at <= self._timeout)
         filled = np.where(due, self._named, self._pose)
