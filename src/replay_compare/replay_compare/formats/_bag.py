@@ -5,15 +5,14 @@ from pathlib import Path
 from replay_compare.formats._bag_contents import BagContents
 from replay_compare.formats._bag_log import BagLog
 from replay_compare.formats._bag_saving import write as write
-from replay_compare.formats._bag_storage import recognises as recognises
+from replay_compare.formats._bag_storage import recognises
 from replay_compare.formats._bag_topic import split
+from replay_compare.formats._format import Format
 from replay_compare.formats._topic_choice import TopicChoice
 from replay_compare.read_options import ReadOptions
 from servotwin_core.log import Log
 from servotwin_core.robot import Robot
 from servotwin_core.topics import STATES, TWIN
-
-OPTIONS: tuple[str, ...] = ("state_topic", "target_topic", "joint_order", "angle_unit")
 
 
 def read(path: Path, robot: Robot | None, options: ReadOptions) -> Log:
@@ -35,3 +34,14 @@ def read_pair(path: Path, robot: Robot | None, options: ReadOptions) -> tuple[Lo
         BagLog(bag, choice, choice.states(twin), robot, options).log(f"{path} (twin)", None),
         BagLog(bag, choice, hardware, robot, options).log(str(path), options.target_topic),
     )
+
+
+FORMAT = Format(
+    "rosbag2",
+    recognises,
+    read,
+    options=("state_topic", "target_topic", "joint_order", "angle_unit"),
+    radians="usual",
+    always_seconds=True,
+    read_pair=read_pair,
+)

@@ -12,6 +12,7 @@ from typing import Annotated
 import numpy as np
 from pydantic import AliasChoices, BaseModel, Field
 
+from replay_compare.formats._format import Format
 from replay_compare.formats._sniffing import starts_with_match
 from replay_compare.read_options import ReadOptions
 from servotwin_core.errors import InputError
@@ -19,8 +20,6 @@ from servotwin_core.families import Family
 from servotwin_core.log import Log, Pendulum, Series
 from servotwin_core.robot import Robot
 from servotwin_core.schema import Number, read_json, validate
-
-OPTIONS: tuple[str, ...] = ()
 
 _JOINT = "pendulum"
 _MAX_BYTES = 100 * 10**6
@@ -79,3 +78,6 @@ def read(path: Path, robot: Robot | None, options: ReadOptions) -> Log:
         origin="real",
         pendulum=Pendulum(file.motor, file.mass, file.arm_mass, file.length, file.kp, file.vin),
     )
+
+
+FORMAT = Format("BAM", recognises, read)

@@ -11,14 +11,13 @@ import numpy as np
 
 from replay_compare._spreadsheet import Sheet
 from replay_compare.formats import _microduck
+from replay_compare.formats._format import Format
 from replay_compare.formats._sniffing import starts_with_match
 from replay_compare.read_options import ReadOptions
 from servotwin_core.errors import InputError
 from servotwin_core.log import Log, Series
 from servotwin_core.robot import Robot
 from servotwin_core.units import Floats
-
-OPTIONS: tuple[str, ...] = ("joint_order",)
 
 _SIGN = re.compile(rb"""(?im)(?:^|[,;|\t]|\xef\xbb\xbf)[ "]{0,9}action_0[ "]{0,9}(?:[,;|\t\r]|$)""")
 _INPUT_SIGN = re.compile(rb"(?i)\bobs_0\b")
@@ -145,3 +144,6 @@ def _in_force(path: Path, actions: Floats, last: Floats) -> Floats:
             "The prototype runtime's --log-file, which has the same header, is not read"
         )
     return np.where(paused[:, None], last, actions)
+
+
+FORMAT = Format("infer_policy CSV", recognises, read, options=("joint_order",))

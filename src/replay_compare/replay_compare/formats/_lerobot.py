@@ -9,14 +9,13 @@ from pathlib import Path
 
 import numpy as np
 
+from replay_compare.formats._format import Format
 from replay_compare.formats._lerobot_angles import Recorder, in_radians
 from replay_compare.read_options import ReadOptions
 from servotwin_core.errors import InputError
 from servotwin_core.log import Log, Series
 from servotwin_core.robot import MAX_JOINTS, Robot
 from servotwin_core.units import Floats
-
-OPTIONS: tuple[str, ...] = ("episode", "calibration", "angle_unit", "joint_order")
 
 _ACTION, _STATE = "action", "observation.state"
 _FOLDER_MARKS = ("meta/info.json", "meta_data/info.json", "data/chunk-000")
@@ -111,3 +110,6 @@ def _time(stamps: Floats, fps: float) -> tuple[Floats, list[str]]:
         f"its times are frame numbers at {fps:g} fps, not a clock; "
         "if the recorder ran slower than that, true delays are longer"
     ]
+
+
+FORMAT = Format("LeRobot", recognises, read, options=("episode", "calibration", "angle_unit", "joint_order"))

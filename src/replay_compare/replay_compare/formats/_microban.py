@@ -12,6 +12,7 @@ from typing import Annotated
 import numpy as np
 from pydantic import BaseModel, Field, StrictFloat
 
+from replay_compare.formats._format import Format
 from replay_compare.formats._sniffing import starts_with_match
 from replay_compare.read_options import ReadOptions
 from servotwin_core.errors import InputError
@@ -19,8 +20,6 @@ from servotwin_core.log import Log, Series
 from servotwin_core.robot import MAX_JOINTS, Robot
 from servotwin_core.schema import read_json, validate
 from servotwin_core.units import Floats
-
-OPTIONS: tuple[str, ...] = ("rate_hz",)
 
 _SIGN = re.compile(
     rb'"(?:(?:obs|target)_head_(?:angle|velocity)|obs_(?:projected_gravity|gyro)_\w+|target_com_z)"\s*:\s*\['
@@ -173,3 +172,6 @@ def _breaks(time: Floats) -> list[str]:
         f"the move stalled or was started again in {len(breaks)} place(s), the first at "
         f"{time[breaks[0]]:.3f} s; the targets and the length of such a break are unknown"
     ]
+
+
+FORMAT = Format("Microban", recognises, read, options=("rate_hz",))

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from replay_compare.formats._format import Format
 from replay_compare.formats._lfs import refuse_pointer
 from replay_compare.formats._pace_tensors import opened
 from replay_compare.read_options import ReadOptions
@@ -15,8 +16,6 @@ from servotwin_core.errors import InputError
 from servotwin_core.log import Log, Series
 from servotwin_core.robot import MAX_JOINTS, Robot
 from servotwin_core.units import Floats
-
-OPTIONS: tuple[str, ...] = ("joint_order",)
 
 _KEYS = ("time", "des_dof_pos", "dof_pos")
 
@@ -84,3 +83,6 @@ def _names(
     if len(robot.names) != count:
         raise InputError(f"{path}: has {count} unnamed joints, and {robot.name} {len(robot.names)}; {advice}")
     return robot.names, [f"its joints have no names, and are taken to be in {robot.name}'s order; {advice}"]
+
+
+FORMAT = Format("PACE", recognises, read, options=("joint_order",))

@@ -26,21 +26,12 @@ from replay_compare.formats._csv_headings import (
 )
 from replay_compare.formats._csv_layout import EXPECTED, Layout, has_positions, is_header, lay_out
 from replay_compare.formats._csv_long import RowJoints, counts_rows
+from replay_compare.formats._format import Format
 from replay_compare.read_options import ReadOptions
 from servotwin_core.errors import InputError
 from servotwin_core.log import Log, Series
 from servotwin_core.robot import Robot
 from servotwin_core.units import Bools, Floats
-
-OPTIONS: tuple[str, ...] = (
-    "column",
-    "time_unit",
-    "angle_unit",
-    "rate_hz",
-    "state_topic",
-    "target_topic",
-    "joint_order",
-)
 
 _MAX_MISSED_SHARE = 0.25
 """Where more rows than this have no position, they are the targets' own rows and not missed readings."""
@@ -258,3 +249,11 @@ def write(log: Log, path: Path) -> None:
         for time, row in zip(table.time.tolist(), table.values, strict=True):
             cells = (value if value == value else "" for value in row[by_joint].tolist())
             writer.writerow([time, *cells, *label.values()])
+
+
+FORMAT = Format(
+    "CSV",
+    recognises,
+    read,
+    options=("column", "time_unit", "angle_unit", "rate_hz", "state_topic", "target_topic", "joint_order"),
+)

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Protocol
 
 from replay_compare._destination import naming_os_errors, staged
 from replay_compare.formats import (
@@ -17,37 +16,25 @@ from replay_compare.formats import (
     _sage,
 )
 from replay_compare.formats._angles import as_continuous, continuous, require_radians, rewrapped
-from replay_compare.formats._cleaning import Radians, clean
+from replay_compare.formats._cleaning import clean
+from replay_compare.formats._format import Format
 from replay_compare.formats._timestamps import in_seconds
 from replay_compare.read_options import ReadOptions
 from servotwin_core.errors import InputError
 from servotwin_core.log import Log
 from servotwin_core.robot import Robot
 
-
-class _Format(Protocol):
-    """What a format's module has."""
-
-    OPTIONS: tuple[str, ...]
-    """The fields of `ReadOptions` that it heeds."""
-
-    def recognises(self, path: Path) -> bool: ...
-
-    def read(self, path: Path, robot: Robot | None, options: ReadOptions) -> Log:
-        """In radians and seconds, with the samples as the file has them: `clean` does the rest."""
-
-
-_FORMATS: dict[str, _Format] = {
-    "rosbag2": _bag,
-    "LeRobot": _lerobot,
-    "SAGE": _sage,
-    "PACE": _pace,
-    "robotctl monitor": _robotctl,
-    "Microban": _microban,
-    "BAM": _bam,
-    "infer_policy CSV": _infer_policy,
-    "CSV": _plain_csv,
-}
+_FORMATS = (
+    _bag.FORMAT,
+    _lerobot.FORMAT,
+    _sage.FORMAT,
+    _pace.FORMAT,
+    _robotctl.FORMAT,
+    _microban.FORMAT,
+    _bam.FORMAT,
+    _infer_policy.FORMAT,
+    _plain_csv.FORMAT,
+)
 """The first that recognises a path reads it."""
 
 
@@ -66,24 +53,22 @@ def load(
     """
     options = options or ReadOptions()
     with naming_os_errors(path):
-        name = _recognise(path)
-        return _finish(
-            _FORMATS[name].read(path, robot, options), name, robot, options, any_angles, need_targets
-        )
+        kind = _recognise(path)
+        return _finish(kind.read(path, robot, options), kind, robot, options, any_angles, need_targets)
 
 
 def load_pair(path: Path, robot: Robot | None = None, options: ReadOptions | None = None) -> tuple[Log, Log]:
     """The twin and the hardware of a bag that was recorded with the backend `both`."""
     options = options or ReadOptions()
     with naming_os_errors(path):
-        name = _recognise(path)
-        pair = _bag.read_pair(path, robot, options) if _FORMATS[name] is _bag else None
+        kind = _recognise(path)
+        pair = kind.read_pair(path, robot, options) if kind.read_pair else None
     if pair is None:
         raise InputError(
             f"{path}: holds one run, and two logs are needed: give the simulated and the real one, "
             "or a bag recorded with the backend `both`"
         )
-    return _finish(pair[0], name, robot, options), _finish(pair[1], name, robot, options)
+    return _finish(pair[0], kind, robot, options), _finish(pair[1], kind, robot, options)
 
 
 def save(log: Log, path: Path) -> None:
@@ -124,36 +109,33 @@ def _is_csv(path: Path) -> bool:
     return path.suffix.lower() == ".csv"
 
 
-def _recognise(path: Path) -> str:
-    """The name of a log's format."""
+def _recognise(path: Path) -> Format:
     path.stat()
     if not (path.is_dir() or path.is_file()):
         raise InputError(f"{path}: not a file or directory; save the log to a file first")
-    for name, candidate in _FORMATS.items():
-        if candidate.recognises(path):
-            return name
+    for kind in _FORMATS:
+        if kind.recognises(path):
+            return kind
     inside = sorted(each.name for each in path.iterdir() if each.suffix != ".md") if path.is_dir() else []
     several = f"; `replay` and `fit` take them all, as {path / '*'}"
     hint = f". If it is a folder of logs, name one, as in {path / inside[0]}{several}" if inside else ""
-    raise InputError(f"{path}: not a log; expected one of: {', '.join(_FORMATS)}{hint}")
+    raise InputError(f"{path}: not a log; expected one of: {', '.join(kind.name for kind in _FORMATS)}{hint}")
 
 
 def _finish(
     raw: Log,
-    name: str,
+    kind: Format,
     robot: Robot | None,
     options: ReadOptions,
     any_angles: bool = False,
     need_targets: bool = True,
 ) -> Log:
-    heeded = options.given() & set(_FORMATS[name].OPTIONS)
+    heeded = options.given() & set(kind.options)
     unheeded = sorted(options.given() - heeded)
-    ignored = [f"ignored --{option.replace('_', '-')}, which is not for {name} logs" for option in unheeded]
-    raw = replace(raw, format=name, warnings=(*raw.warnings, *ignored))
+    ignored = [f"ignored --{each.replace('_', '-')}, which is not for {kind.name} logs" for each in unheeded]
+    raw = replace(raw, format=kind.name, warnings=(*raw.warnings, *ignored))
     named = raw if robot is None else renamed(raw, robot)
-    radians: Radians = "usual" if _FORMATS[name] is _bag else "assumed"
-    if "angle_unit" in heeded:
-        radians = "stated"
+    radians = "stated" if "angle_unit" in heeded else kind.radians
     faults = []  # Of both units at once, since a log in ticks is often in milliseconds too.
     try:
         log = clean(named, need_targets=need_targets, radians=radians)
@@ -162,7 +144,7 @@ def _finish(
                 require_radians(log)
         except InputError as error:
             faults.append(str(error))
-        if _FORMATS[name] is not _bag:  # Whose stamps cannot be in another unit.
+        if not kind.always_seconds:
             log = in_seconds(log, stated=bool({"time_unit", "rate_hz"} & heeded))
     except InputError as error:
         faults.append(str(error))

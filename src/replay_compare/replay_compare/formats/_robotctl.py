@@ -15,6 +15,7 @@ import numpy as np
 from pydantic import BaseModel, Field, StrictFloat
 
 from replay_compare.formats import _microduck
+from replay_compare.formats._format import Format
 from replay_compare.formats._json_stream import JsonStream, Object
 from replay_compare.formats._sniffing import starts_with_match
 from replay_compare.read_options import ReadOptions
@@ -23,8 +24,6 @@ from servotwin_core.log import Log, Series
 from servotwin_core.robot import Robot
 from servotwin_core.schema import validate
 from servotwin_core.units import Floats
-
-OPTIONS: tuple[str, ...] = ("joint_order",)
 
 _JOINTS = (*list(_microduck.HOME)[:9], "mouth", *list(_microduck.HOME)[9:])
 _RECORD = "robotctl monitor --json --hz 0"
@@ -192,3 +191,6 @@ def _maybe_off(held: Floats) -> list[str]:
         f"no policy drives in {np.count_nonzero(held)} of {len(held)} states (`held`); "
         "torque may have been off there, which is not logged, and is taken to be on"
     ]
+
+
+FORMAT = Format("robotctl monitor", recognises, read, options=("joint_order",))

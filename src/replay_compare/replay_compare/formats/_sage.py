@@ -7,13 +7,12 @@ from pathlib import Path
 import numpy as np
 
 from replay_compare._spreadsheet import Sheet, text_lines
+from replay_compare.formats._format import Format
 from replay_compare.formats._sage_jaw import jaw_in_radians
 from replay_compare.read_options import ReadOptions
 from servotwin_core.errors import InputError
 from servotwin_core.log import Log, Series
 from servotwin_core.robot import MAX_JOINTS, Robot
-
-OPTIONS: tuple[str, ...] = ()
 
 _CONTROL, _STATE, _JOINTS, _EVENTS = "control.csv", "state_motor.csv", "joint_list.txt", "event.csv"
 _MIN_STEP_US = 100
@@ -108,3 +107,6 @@ def _vector(sheet: Sheet, name: str, cell: str, joints: int) -> list[float]:
     if len(values) != joints:
         raise sheet.error(f"{len(values)} {name}, but {_JOINTS} lists {joints} joints")
     return values
+
+
+FORMAT = Format("SAGE", recognises, read)
