@@ -1,7 +1,6 @@
 """What the policy node answers to each state, and what it says about that. See docs/switching.md."""
 
 import math
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from policy_node.policy_set import PolicySet
 from policy_node.velocity import Velocity
 from servotwin_core.backend import Level, Reading, Status
 from servotwin_core.errors import InputError, ServotwinError
+from servotwin_core.paths import expanded
 from servotwin_core.policy_files import UNNAMED, named_files
 from servotwin_core.robot import Robot
 from servotwin_core.units import Floats
@@ -151,7 +151,7 @@ class Pilot:
             raise InputError("swap one file at a time")
         if name == UNNAMED and len(policies.policies) == 1:
             name = policies.name
-        policy = policies.load(name, Path(file).expanduser().absolute())
+        policy = policies.load(name, expanded(file).absolute())
         # Contacts are read only for a policy that has them, and the backend vouches for those.
         if self._first is not None and (lack := self._watch.lack(parts_read_by(policy) - {CONTACTS})):
             raise InputError(f"{policy.path}: it cannot run, since {lack}")

@@ -11,6 +11,7 @@ from replay_compare.read_options import ReadOptions
 from servotwin.builtin import params_file, policy_file, robot_file
 from servotwin_core.errors import InputError, unknown
 from servotwin_core.log import Log
+from servotwin_core.paths import expanded
 from servotwin_core.robot import Base, Robot, load_robot
 
 if TYPE_CHECKING:
@@ -45,7 +46,7 @@ def compare(
         return comparison.compare(_log(sim, names, reading), _log(real, names, reading))
     if isinstance(sim, Log):
         raise InputError(f"{sim.source}: is one log; give two, or the path of a `both` run's bag")
-    return comparison.compare(*formats.load_pair(_path(sim), names, reading), same_clock=True)
+    return comparison.compare(*formats.load_pair(expanded(sim), names, reading), same_clock=True)
 
 
 def replay(
@@ -184,7 +185,7 @@ def diagnose(
 
 def save(log: Log, path: _File) -> None:
     """Write plain CSV if `path` ends in `.csv`, and a bag otherwise. Nothing is overwritten."""
-    formats.save(log, _path(path))
+    formats.save(log, expanded(path))
 
 
 def open_robot(robot: _RobotLike, *, model: _File | None = None, base: Base | None = None) -> Robot:
@@ -192,7 +193,7 @@ def open_robot(robot: _RobotLike, *, model: _File | None = None, base: Base | No
     if base is not None and base not in get_args(Base):
         raise InputError(unknown("base", base, get_args(Base)))
     if not isinstance(robot, Robot):
-        return load_robot(robot_file(str(robot)), None if model is None else _path(model), base)
+        return load_robot(robot_file(str(robot)), None if model is None else expanded(model), base)
     if model is not None:
         raise InputError("`model` needs the robot's name or file; or give it to `open_robot`")
     return robot if base is None else robot.with_base(base)
@@ -228,7 +229,7 @@ def _open(
 def _log(log: _LogLike, robot: Robot | None, reading: ReadOptions | None, any_angles: bool = False) -> Log:
     if isinstance(log, Log):
         return log if robot is None else formats.renamed(log, robot)
-    return formats.load(_path(log), robot, reading, any_angles=any_angles)
+    return formats.load(expanded(log), robot, reading, any_angles=any_angles)
 
 
 def _several(logs: _LogLike | Sequence[_LogLike]) -> list[_LogLike]:
@@ -243,7 +244,3 @@ def _servos(params: "Fit | _File | None") -> "Path | Params | None":
     if isinstance(params, str | PathLike):
         return params_file(str(params))
     return None if params is None else params.params
-
-
-def _path(file: _File) -> Path:
-    return Path(file).expanduser()

@@ -10,13 +10,14 @@ from servotwin._bench import port_of
 from servotwin._stack.options import EMULATED
 from servotwin.builtin import robot_file
 from servotwin_core.errors import InputError, ServotwinError
+from servotwin_core.paths import exists
 from servotwin_core.robot import Robot, load_robot
 
 
 def copy_robot(robot: str, out: Path, model: Path | None = None) -> None:
-    if str(out) == "-" or out.exists():
+    if str(out) == "-" or exists(out):
         raise InputError(f"{out}: --out needs the name of a new file")
-    if model is not None and not model.is_file():
+    if model is not None and not (exists(model) and model.is_file()):
         raise InputError(f"{model}: no such MJCF file")
     RobotFile(robot_file(robot), out, model).save({})
 

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from servotwin_core.errors import InputError, unknown
+from servotwin_core.paths import exists, expanded
 
 _CONFIG = Path(__file__).with_name("config").resolve()
 
@@ -29,8 +30,8 @@ def params_file(name: str | Path) -> Path:
 
 def _find(kind: str, name: str, folder: Path, suffix: str) -> Path:
     known = {path.stem: path for path in sorted(folder.glob(f"*{suffix}"))}
-    path = known.get(name, Path(name).expanduser().absolute())
-    if path.exists():
+    path = known.get(name, expanded(name).absolute())
+    if exists(path):
         return path
     if path.suffix or "/" in name:
         raise InputError(f"{name}: no such {kind} file")

@@ -25,6 +25,7 @@ from ruamel.yaml.reader import Reader, ReaderError
 
 from servotwin_core._yaml_count import has_more_values
 from servotwin_core.errors import InputError, unknown
+from servotwin_core.paths import expanded
 
 MAX_FILE_BYTES = 1_000_000
 _MAX_DEPTH = 50
@@ -70,7 +71,7 @@ def not_a_switch(value: Any) -> Any:
 
 def _beside_file(path: Path, info: ValidationInfo) -> Path:
     folder: Path = (info.context or {}).get("folder", Path())
-    return (folder / path.expanduser()).absolute()
+    return (folder / expanded(path)).absolute()
 
 
 Number = Annotated[float, BeforeValidator(not_a_switch)]

@@ -23,6 +23,7 @@ from servotwin._stack.process import Process, ros_arguments
 from servotwin.builtin import params_file, robot_file
 from servotwin_core import topics
 from servotwin_core.errors import InputError, unknown
+from servotwin_core.paths import exists, expanded
 from servotwin_core.robot import Robot, load_robot
 from servotwin_core.ros.claims import claim
 
@@ -143,9 +144,9 @@ class _Description:
         motion = self._options.motion
         if not motion or motion in MOTIONS:
             return None
-        if not Path(motion).exists():
+        if not exists(path := expanded(motion)):
             raise InputError(f"{unknown('motion', motion, MOTIONS)}, or give the path of a log")
-        log = formats.load(Path(motion), self._robot)
+        log = formats.load(path, self._robot)
         try:
             warnings = (*log.warnings, *LogMotion(self._robot, log.joints, log.targets).warnings)
         except InputError as error:

@@ -6,6 +6,7 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from policy_node.motions import MOTIONS
+from servotwin_core.paths import expanded
 from servotwin_core.policy_files import PolicyList
 from servotwin_core.robot import Base, Positive
 from servotwin_core.ros.environment import Network
@@ -14,7 +15,7 @@ from servotwin_core.settings import Commas, Seed
 
 EMULATED = "emulated"
 
-_Path = Annotated[Path, AfterValidator(Path.expanduser)]
+_Path = Annotated[Path, AfterValidator(expanded)]
 
 
 class RunOptions(Section):

@@ -8,6 +8,7 @@ from replay_compare.read_options import ReadOptions
 from servotwin.cli import _flags
 from servotwin.cli._groups import with_reading
 from servotwin_core.errors import InputError
+from servotwin_core.paths import expanded
 
 
 @with_reading
@@ -27,13 +28,13 @@ def convert(
     from replay_compare import formats
     from replay_compare.terminal import plain, print_warnings
 
-    given = [path.expanduser() for path in (destination, out) if path]
+    given = [expanded(path) for path in (destination, out) if path]
     if len(given) != 1 or str(given[0]) == "-":
         raise InputError("name one file or folder to write, as in `servotwin convert LOG OUT.csv`")
     (path,) = given
     formats.refuse_existing(path)
     names = None if robot is None else servotwin.open_robot(robot)
-    loaded = formats.load(log.expanduser(), names, reading, need_targets=False)
+    loaded = formats.load(expanded(log), names, reading, need_targets=False)
     formats.save(loaded, path)
     print_warnings([*loaded.warnings, *formats.not_kept(loaded, path)], Console(stderr=True), soft_wrap=True)
     counts = (

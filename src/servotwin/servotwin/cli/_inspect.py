@@ -4,6 +4,7 @@ import servotwin
 from replay_compare.read_options import ReadOptions
 from servotwin.cli import _flags
 from servotwin.cli._groups import with_reading
+from servotwin_core.paths import expanded
 
 
 @with_reading
@@ -25,5 +26,5 @@ def inspect(
 
     output = Output(json_file, html_file)
     names = None if robot is None else servotwin.open_robot(robot)
-    result = inspection.inspect(formats.load(log.expanduser(), names, reading, need_targets=False))
+    result = inspection.inspect(formats.load(expanded(log), names, reading, need_targets=False))
     output.emit("inspect", result.to_json(), partial(print_inspection, result), result.log)
