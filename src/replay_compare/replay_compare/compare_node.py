@@ -14,9 +14,9 @@ from std_msgs.msg import String
 from replay_compare._live.session import Session, Side
 from replay_compare.output import Output
 from replay_compare.table import print_comparison
-from replay_compare.terminal import plain
 from servotwin_core import topics
 from servotwin_core.backend import Level
+from servotwin_core.errors import printable
 from servotwin_core.robot import Robot
 from servotwin_core.ros import qos
 from servotwin_core.ros.host import Host, run_node, waiting
@@ -77,7 +77,7 @@ class _CompareNode:
         for row in rows:
             if row.level != Level.OK and row.name not in self._warned:
                 self._warned.add(row.name)
-                self._host.node.get_logger().warning(str(plain(f"{row.name}: {row.message}")))
+                self._host.node.get_logger().warning(printable(f"{row.name}: {row.message}"))
 
 
 def _run(host: Host) -> None:

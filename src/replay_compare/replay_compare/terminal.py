@@ -7,10 +7,12 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from servotwin_core.errors import printable
+
 
 def plain(text: str) -> Text:
-    """Control characters are spelt out, so that a name in a file cannot drive the terminal."""
-    return Text("".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text))
+    """With no markup, and with control characters spelt out."""
+    return Text(printable(text))
 
 
 def print_warnings(warnings: Iterable[str], console: Console, soft_wrap: bool | None = None) -> None:

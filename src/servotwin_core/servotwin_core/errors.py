@@ -16,6 +16,13 @@ class InputError(ServotwinError):
     exit_status = 2
 
 
+def printable(text: str) -> str:
+    """Spell out control characters and line breaks, so that a name in a file cannot drive the terminal."""
+    if text.isprintable():
+        return text
+    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)
+
+
 def unknown(kind: str, name: object, choices: Iterable[str]) -> str:
     """Word the complaint about a name that is not one of `choices`."""
     known = list(choices)

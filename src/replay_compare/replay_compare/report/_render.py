@@ -20,8 +20,8 @@ from replay_compare.report._page import MISSING, Block, Page, Section, Table
 from replay_compare.report._plain_pages import doctor_page, export_page
 from replay_compare.report._sweep_page import sweep_page
 from replay_compare.report._tables import sections_of
-from replay_compare.terminal import plain
 from servotwin_core import __version__
+from servotwin_core.errors import printable
 from servotwin_core.log import Log
 
 _LIBRARIES = ("mujoco", "numpy", "scipy", "plotly")
@@ -82,9 +82,7 @@ def _has_chart(block: Block) -> bool:
 
 def _printable(value: object) -> object:
     """Spell out control characters, as the terminal does: some would reorder the text round them."""
-    if not isinstance(value, str) or hasattr(value, "__html__") or value.isprintable():
-        return value
-    return plain(value).plain
+    return printable(value) if isinstance(value, str) and not hasattr(value, "__html__") else value
 
 
 def _sources(page: Page) -> list[Table]:

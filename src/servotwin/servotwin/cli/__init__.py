@@ -24,7 +24,7 @@ from servotwin.cli import (
     _sweep,
 )
 from servotwin_core import __version__
-from servotwin_core.errors import ServotwinError
+from servotwin_core.errors import ServotwinError, printable
 
 _app = typer.Typer(
     add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
@@ -70,9 +70,6 @@ def main() -> None:
     try:
         _app(prog_name="servotwin")
     except ServotwinError as error:
-        # A message quotes names from files, which must not drive the terminal.
-        text = "".join(
-            each if each.isprintable() or each == "\n" else repr(each)[1:-1] for each in str(error)
-        )
+        text = "\n".join(map(printable, str(error).split("\n")))  # It may quote names from files.
         print(f"servotwin: {text}", file=sys.stderr)
         sys.exit(error.exit_status)
