@@ -218,7 +218,7 @@ def _open(
                 "so101, or a robot file that names an MJCF. Without one, `servotwin inspect` gives each "
                 "joint's lag behind its target"
             )
-        robot = f"pendulum_{first.pendulum.servo}"
+        robot, logs = f"pendulum_{first.pendulum.servo}", [first, *logs[1:]]
     described = open_robot(robot, model=model, base=base)
     loaded = [_log(log, described, reading, any_angles) for log in logs]
     if model and (bench := next((log for log in loaded if log.pendulum), None)):
