@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from policy_node._findings import Findings
 from policy_node._metadata import ROUNDING, Metadata
-from policy_node._terms import IMU_TERMS, differ, disagreement, resolve_terms
+from policy_node._terms import differ, disagreement, resolve_terms
 from servotwin_core.errors import InputError, unknown
-from servotwin_core.policy_spec import TermSpec
+from servotwin_core.policy_spec import IMU_TERMS, TermSpec
 from servotwin_core.robot import Robot
 from servotwin_core.units import Floats
 
@@ -51,7 +51,11 @@ def resolve(robot: Robot, metadata: Metadata) -> Contract:
         found.remarks.append(disagreement(robot, metadata, "action.scale", scale, trained_scale))
     joints, pose = _joints(robot, metadata, found.conflicts), _default_pose(robot, metadata, found.remarks)
     terms = {term.term for term in observation}
-    uses = {"imu": terms & IMU_TERMS, "contacts": "contacts" in terms, "voltage": spec.action.voltage_scaling}
+    uses = {
+        "imu": terms.intersection(IMU_TERMS),
+        "contacts": "contacts" in terms,
+        "voltage": spec.action.voltage_scaling,
+    }
     needs = frozenset(name for name, used in uses.items() if used)
     return Contract(metadata.path, np.array(joints), pose, observation, np.array(scale), needs, found)
 

@@ -8,12 +8,12 @@ import numpy as np
 from policy_node._contract import Contract, indices
 from policy_node._signals import Signals
 from servotwin_core.errors import InputError
-from servotwin_core.policy_spec import TermSpec
+from servotwin_core.policy_spec import IMU_TERMS, TermSpec
 from servotwin_core.robot import Robot
 
 _MAX_INPUTS = 100_000
 _PARTS = {
-    **dict.fromkeys(("gyro", "gravity", "accelerometer"), ("x", "y", "z")),
+    **dict.fromkeys(IMU_TERMS, ("x", "y", "z")),
     "command": ("vx", "vy", "wz"),
     "head_command": ("neck_pitch", "head_pitch", "head_yaw", "head_roll"),
     "body_command": ("x", "y", "z", "roll", "pitch", "yaw"),

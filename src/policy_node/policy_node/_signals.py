@@ -9,7 +9,7 @@ import numpy as np
 from policy_node._contract import Contract
 from servotwin_core import rotation
 from servotwin_core.backend import ImuSample, Reading
-from servotwin_core.policy_spec import TermSpec
+from servotwin_core.policy_spec import IMU_TERMS, TermSpec
 from servotwin_core.robot import Robot
 from servotwin_core.units import Floats
 
@@ -27,7 +27,7 @@ class Signals:
     def __init__(self, robot: Robot, contract: Contract) -> None:
         terms, joints = contract.observation, len(robot.joints)
         used = {term.term for term in terms}
-        self._vectors = [name for name in ("gyro", "accelerometer", "gravity") if name in used]
+        self._vectors = [name for name in IMU_TERMS if name in used]
         self._no_contacts = np.full(len(robot.feet), np.nan) if "contacts" in used else None
         self._periods = sorted({term.period_s for term in terms if term.period_s})
         self._patience = math.ceil(_LONGEST_GAP_S * robot.rate_hz)

@@ -9,10 +9,9 @@ import numpy as np
 from policy_node._findings import Findings
 from policy_node._metadata import ROUNDING, Metadata
 from servotwin_core.errors import InputError
-from servotwin_core.policy_spec import Frame, TermSpec, term_named
+from servotwin_core.policy_spec import IMU_TERMS, Frame, TermSpec, term_named
 from servotwin_core.robot import Robot
 
-IMU_TERMS = frozenset({"gyro", "gravity", "accelerometer"})
 OVERRIDDEN = "; the robot file's is used"
 """How a disagreement ends."""
 

@@ -32,6 +32,7 @@ _MAX_STEPS = 1000
 """Of a term's delay, and of its history."""
 EVERY_JOINT = "*"
 """In a mapping by joint, the joints that it does not name."""
+IMU_TERMS = ("gyro", "gravity", "accelerometer")
 
 _SYNONYMS = {
     "base_ang_vel": "gyro",
@@ -47,7 +48,7 @@ _SYNONYMS = {
 }
 """What mjlab and Isaac Lab call the terms."""
 _OWNERS = {
-    "frame": ("gyro", "gravity", "accelerometer"),
+    "frame": IMU_TERMS,
     "joints": ("joint_pos", "joint_vel", "targets"),
     "relative": ("joint_pos", "targets"),
     "period_s": ("phase",),
