@@ -8,7 +8,7 @@ import numpy as np
 
 from policy_node._contract import Contract
 from servotwin_core import rotation
-from servotwin_core.backend import ImuSample, Reading
+from servotwin_core.backend import NO_IMU, Reading
 from servotwin_core.policy_spec import IMU_TERMS, TermSpec
 from servotwin_core.robot import Robot
 from servotwin_core.units import Floats
@@ -18,7 +18,6 @@ _LONGEST_GAP_S = 0.5
 _GRAVITY = 9.81
 """m/s^2."""
 _MISSING = np.full(3, np.nan)
-_NO_IMU = ImuSample(np.full(4, np.nan), _MISSING, _MISSING)
 
 
 class Signals:
@@ -91,7 +90,7 @@ class Signals:
     def update(self, t: float, reading: Reading, twist: Floats) -> str | None:
         """Fill in the newest row. Returns a complaint if a sensor has been missing for too long."""
         parts: list[Floats | Sequence[float]] = [reading.position, reading.velocity, twist]
-        imu = reading.imu or _NO_IMU
+        imu = reading.imu or NO_IMU
         for name in self._vectors:
             if name == "gravity":
                 parts.append(_down(imu.orientation))

@@ -7,7 +7,7 @@ import numpy as np
 
 from servo_emulator._device import BOARD, Device
 from servo_emulator._mechanics import Mechanics
-from servotwin_core.backend import ImuSample
+from servotwin_core.backend import NO_IMU, ImuSample
 from servotwin_core.robot import Robot
 from servotwin_core.sensor_spec import Imu
 
@@ -17,7 +17,6 @@ _MICRODUCK = struct.Struct("<3h3e")
 _GYRO_RAD_S = math.radians(0.0175)
 _STAND_IN_ADDRESS = 160
 _STAND_IN = struct.Struct("<10fB")
-_NO_SAMPLE = ImuSample(np.full(4, np.nan), np.full(3, np.nan), np.full(3, np.nan))
 
 
 class Board(Device):
@@ -42,7 +41,7 @@ class Board(Device):
 
     def read(self, address: int, count: int) -> bytes:
         reading = self._mechanics.reading
-        imu = reading.imu or _NO_SAMPLE
+        imu = reading.imu or NO_IMU
         memory = bytearray(self.SIZE)
         if self._microduck and np.isfinite([*imu.gyro, *imu.orientation]).all():
             _MICRODUCK.pack_into(memory, _MICRODUCK_ADDRESS, *_microduck_fields(imu))

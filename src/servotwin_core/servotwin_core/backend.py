@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any, Protocol
 
+import numpy as np
+
 from servotwin_core.log import Origin
 from servotwin_core.units import Floats
 
@@ -18,6 +20,10 @@ class ImuSample:
     """rad/s."""
     acceleration: Floats
     """m/s^2, which at rest is 9.81 upwards."""
+
+
+NO_IMU = ImuSample(np.full(4, np.nan), np.full(3, np.nan), np.full(3, np.nan))
+"""A sample in which everything is missing."""
 
 
 @dataclass(frozen=True, slots=True)
