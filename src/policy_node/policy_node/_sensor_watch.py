@@ -8,14 +8,12 @@ from servotwin_core import topics
 from servotwin_core.backend import Reading
 
 ORIENTATION, _GYRO, _ACCELERATION, CONTACTS = "orientation", "angular velocity", "acceleration", "contacts"
-_PART_OF_TERM = {"gravity.": ORIENTATION, "gyro.": _GYRO, "accelerometer.": _ACCELERATION}
+_PART_OF_TERM = {"gravity": ORIENTATION, "gyro": _GYRO, "accelerometer": _ACCELERATION, "contacts": CONTACTS}
 
 
 def parts_read_by(policy: OnnxPolicy) -> set[str]:
     """The measurements in its observation, as `SensorWatch.lack` takes them."""
-    labels = policy.observation_labels
-    parts = {part for term, part in _PART_OF_TERM.items() if any(each.startswith(term) for each in labels)}
-    return parts | ({CONTACTS} & policy.needs)
+    return {part for term, part in _PART_OF_TERM.items() if term in policy.terms}
 
 
 class SensorWatch:

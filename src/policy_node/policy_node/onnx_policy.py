@@ -35,6 +35,8 @@ class OnnxPolicy:
     """The latest output, as the network gave it."""
     observation_labels: tuple[str, ...]
     """Such as `gyro.x`, `joint_pos.knee` or, from two steps earlier, `joint_pos.knee[-2]`."""
+    terms: frozenset[str]
+    """The names of those in the observation."""
     action_joints: tuple[str, ...]
     needs: frozenset[str]
     """Which of a reading's `imu`, `contacts` and `voltage` it uses."""
@@ -57,6 +59,7 @@ class OnnxPolicy:
         self.path, self.sha256 = path, self._network.sha256
         self.start_pose = contract.default_pose.copy()
         self.observation, self.observation_labels = self._observation.vector, self._observation.labels
+        self.terms = frozenset(term.term for term in contract.observation)
         self.action_joints = tuple(robot.names[index] for index in contract.joints)
         found = contract.findings
         self.needs, self.warnings = contract.needs, (*found.conflicts, *found.remarks)
