@@ -4,6 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
+from mujoco_sim_node.friction import COEFFICIENTS
 from mujoco_sim_node.params import Params, ServoParams
 from servotwin_core.robot import Robot
 
@@ -14,11 +15,7 @@ _NAMED = {
     "damping": ("derivative_gain", "derivative_filter"),
     "motor": ("kt", "R", "resistance_rise"),
     "inertia": ("armature",),
-    "friction": (
-        *(name for name in ServoParams.model_fields if "friction" in name),
-        "dtheta_stribeck",
-        "alpha",
-    ),
+    "friction": (*COEFFICIENTS, "dtheta_stribeck", "alpha"),
     "dead_band": ("dead_band",),
     "backlash": ("backlash",),
     "rate_limit": ("max_speed", "max_acceleration"),

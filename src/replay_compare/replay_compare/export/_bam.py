@@ -7,7 +7,7 @@ from pathlib import Path
 from statistics import fmean, geometric_mean
 from urllib.parse import quote
 
-from mujoco_sim_node.friction import BASIC, MODELS, TERMS
+from mujoco_sim_node.friction import COMPLETE, TERMS, simplest_model
 from mujoco_sim_node.params import ServoParams
 from mujoco_sim_node.servo_params import DEFAULTS
 from replay_compare.export._servos import (
@@ -22,7 +22,6 @@ from replay_compare.export._servos import (
 from servotwin_core.families import Family
 from servotwin_core.robot import Joint
 
-_MODELS = {model: (*BASIC, *more) for model, more in MODELS.items()}
 _SIDES = ("motor", "external")
 _BUILT_IN: dict[Family, Changes] = {
     "sts3215": {"max_pwm": 0.97, "max_current": math.inf},
@@ -51,7 +50,7 @@ def steps(volts: float) -> list[Step]:
 
     limits = ("max_pwm", "max_current", "max_speed")
     known = {
-        *_MODELS["m6"],
+        *COMPLETE["m6"],
         *TERMS,
         *limits,
         "error_gain_ratio",
@@ -82,7 +81,7 @@ def _gain_ratio(servo: ServoParams, family: Family) -> float:
 
 def _directional(servo: ServoParams, joint: Joint) -> Changes:
     """No model of BAM's has both kinds of load friction. The sum is exact while the motor fights the load."""
-    if _model(servo):
+    if simplest_model(servo):
         return {}
     changes = {"load_friction_base": 0.0, "load_friction_stribeck": 0.0}
     for side in _SIDES:
@@ -90,12 +89,6 @@ def _directional(servo: ServoParams, joint: Joint) -> Changes:
             name = f"load_friction_{side}{kind}"
             changes[name] = getattr(servo, name) + both
     return changes
-
-
-def _model(servo: ServoParams) -> str | None:
-    """The simplest of BAM's models that has all of the servo's friction terms."""
-    used = {name for name in TERMS if getattr(servo, name)}
-    return next((model for model, terms in _MODELS.items() if used <= set(terms)), None)
 
 
 def pooled(held: Servos, fitted: Collection[str]) -> Servos:
@@ -112,7 +105,7 @@ def pooled(held: Servos, fitted: Collection[str]) -> Servos:
 def _mean(servos: Sequence[ServoParams], family: Family) -> Changes:
     rows = [dict(servo) | {"error_gain_ratio": _gain_ratio(servo, family)} for servo in servos]
     mean = {"error_gain": DEFAULTS[family].error_gain, "max_speed": max(row["max_speed"] for row in rows)}
-    for name in {*_MODELS["m6"], *TERMS, "error_gain_ratio"}:
+    for name in {*COMPLETE["m6"], *TERMS, "error_gain_ratio"}:
         values = [row[name] for row in rows]
         mean[name] = (
             values[0] if len(set(values)) == 1 else (geometric_mean if name in _FACTORS else fmean)(values)
@@ -135,9 +128,9 @@ def write_pooled(pool: Servos, folder: Path) -> list[Path]:
 
 
 def _write(servo: ServoParams, family: Family, path: Path) -> Path:
-    model = _model(servo)
+    model = simplest_model(servo)
     assert model
-    content = {name: getattr(servo, name) for name in _MODELS[model]}
+    content = {name: getattr(servo, name) for name in COMPLETE[model]}
     if family == "sts3215":
         content["error_gain_ratio"] = _gain_ratio(servo, family)
         content["max_velocity"] = min(servo.max_speed, _OPEN_SPEED)

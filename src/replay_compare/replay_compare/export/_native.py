@@ -14,7 +14,7 @@ READOUT = ("sensor_delay", "velocity_delay", "encoder_bias", "encoder_noise", "e
 
 _KNOWN = (
     *("error_gain_ratio", "derivative_gain", "max_pwm", "max_current", "delay"),
-    *("friction_base", "friction_viscous", *friction.TERMS),
+    *friction.COEFFICIENTS,
 )
 _ABSORBED = "frictionloss, damping"
 _IN_TABLE = "in ranges.csv"

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from mujoco_sim_node.friction import MODELS
+from mujoco_sim_node.friction import simplest_model
 from mujoco_sim_node.params import ServoParams
 
 
@@ -123,11 +123,6 @@ EXTRAS = (
 )
 """Each group is fitted only if that predicts unseen data better."""
 
-FRICTION_TERMS = tuple(
-    name for name in PARAMETERS if name == "friction_stribeck" or name.startswith("load_friction")
-)
-"""The coefficients that are 0 in a model that lacks them."""
-
 
 def parameter_unit(name: str) -> str:
     """Empty for a ratio."""
@@ -135,6 +130,5 @@ def parameter_unit(name: str) -> str:
 
 
 def friction_model(servo: ServoParams) -> str:
-    """The simplest model that has all of the servo's terms."""
-    used = {name for name in FRICTION_TERMS if getattr(servo, name)}
-    return next((model for model, names in MODELS.items() if used <= set(names)), "m6")
+    """The simplest model that has all of the servo's terms, or else the richest."""
+    return simplest_model(servo) or "m6"

@@ -7,11 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from mujoco_sim_node import law
+from mujoco_sim_node import friction, law
 from mujoco_sim_node.law import Record, Records, compiled
 from replay_compare.fit import _lanes, _mechanics
 from replay_compare.fit._lanes import LANES, VECTOR, accessor, inlined
-from replay_compare.fit._parameters import FRICTION_TERMS
 from servotwin_core.units import Floats
 
 
@@ -50,7 +49,7 @@ _NO_TIME = 1e-40
 """Of a step: the law can divide by it, and nothing moves in it."""
 _NOTHING = np.empty((2, 0, 0))
 _MAX_ACCELERATION, _MAX_CURRENT = map(_SERVO_FIELDS.index, ("max_acceleration", "max_current"))
-_STICKING = [_SERVO_FIELDS.index(name) for name in FRICTION_TERMS if name.endswith(("stribeck", "quad"))]
+_STICKING = [_SERVO_FIELDS.index(name) for name in friction.TERMS if name.endswith(("stribeck", "quad"))]
 
 
 def rollout(

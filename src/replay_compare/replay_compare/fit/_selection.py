@@ -12,7 +12,7 @@ from mujoco_sim_node import friction
 from mujoco_sim_node.params import ServoParams
 from replay_compare.fit._descent import Minimum, descend
 from replay_compare.fit._loss import LEAST_LOSS
-from replay_compare.fit._parameters import FRICTION_TERMS, PACE, PARAMETERS, SKETCH, TABLE
+from replay_compare.fit._parameters import PACE, PARAMETERS, SKETCH, TABLE
 from replay_compare.fit._problem import Problem, Subject, Values, Variable
 from servotwin_core.units import TICK_RAD, Floats
 
@@ -82,7 +82,7 @@ def select(subject: Subject, stop: Event) -> Candidate:
     if rules.model != "auto":
         return best
     best = search.simplify_friction(best)
-    inherited = any(getattr(subject.start, name) for name in FRICTION_TERMS)
+    inherited = any(getattr(subject.start, name) for name in friction.TERMS)
     if inherited and best.unseen.sum() > _MISFIT * best.readings and not stop.is_set():
         fresh = _afresh(subject, groups, stop)
         return best if best.beats(fresh) or stop.is_set() else fresh
@@ -178,7 +178,7 @@ class _Search:
                 changed[whole] += sum(values[part] for part in parts) / 2
             else:
                 changed |= {part: values[part] + values[whole] for part in parts}
-        changed |= {name: 0.0 for name in FRICTION_TERMS if name not in friction.MODELS[model]}
+        changed |= {name: 0.0 for name in friction.TERMS if name not in friction.MODELS[model]}
         return changed | {name: values[name] for name in self._rules.fixed | self._rules.free}
 
 

@@ -4,13 +4,12 @@ import math
 
 import mujoco
 
+from mujoco_sim_node.friction import COEFFICIENTS
 from mujoco_sim_node.params import Params, ServoParams
 from mujoco_sim_node.plant import Plant
 from replay_compare._plants import Plants
 from replay_compare.sweep._factors import Condition, check
 from servotwin_core.robot import Robot
-
-_FRICTIONS = [name for name in ServoParams.model_fields if "friction" in name]
 
 
 class World:
@@ -48,7 +47,7 @@ class World:
 
 
 def _servo(servo: ServoParams, condition: Condition) -> ServoParams:
-    changes = {name: getattr(servo, name) * condition.get("servo_friction_scale", 1) for name in _FRICTIONS}
+    changes = {name: getattr(servo, name) * condition.get("servo_friction_scale", 1) for name in COEFFICIENTS}
     changes["error_gain_ratio"] = servo.error_gain_ratio * condition.get("gain_scale", 1)
     for name, factor, unit in (
         ("delay", "delay_ms", 1e-3),
