@@ -12,6 +12,7 @@ from typing import Any
 
 from rich.console import Console
 
+from replay_compare._destination import naming_os_errors
 from servotwin_core.errors import InputError
 
 _STDOUT = Path("-")
@@ -74,7 +75,7 @@ def write_html(
 
 def _check_replaceable(path: Path, start: bytes) -> None:
     """A report may replace an earlier report, and nothing else: it could be someone's only recording."""
-    try:
+    with naming_os_errors(path):
         if path.is_dir():
             raise InputError(f"{path}: is a folder; give the name of a file to write")
         if path.is_file():
@@ -84,8 +85,6 @@ def _check_replaceable(path: Path, start: bytes) -> None:
         elif start == _HTML_START and path.exists():  # Such as a serial port. JSON may go to a pipe.
             raise InputError(f"{path}: is not an ordinary file; choose another name")
         nearest = next(each for each in (path, *path.absolute().parents) if each.exists())
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from error
     if nearest != path and not nearest.is_dir():
         raise InputError(f"{path}: cannot be written, as {nearest} is not a folder")
     if not os.access(nearest, os.W_OK):
@@ -94,8 +93,6 @@ def _check_replaceable(path: Path, start: bytes) -> None:
 
 def _write(path: Path, text: str, start: bytes) -> None:
     _check_replaceable(path, start)  # The work may have put a recording there.
-    try:
+    with naming_os_errors(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(text, encoding="utf-8", errors="backslashreplace", newline="\n")
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from error
