@@ -12,13 +12,7 @@ def emulate(
     link: Annotated[
         Path | None, Option(metavar="PATH", help="Also reach the port through this symbolic link.")
     ] = None,
-    fault: Annotated[
-        list[str] | None,
-        Option(
-            metavar="[JOINT.]KIND[=VALUE][@START[-END]]",
-            help="A fault, such as corrupt=0.01 or elbow_flex.silent@2-3. Repeatable.",
-        ),
-    ] = None,
+    fault: _flags.Fault = None,
     model: _flags.Model = None,
     base: _flags.Base = None,
     params: _flags.Params = None,

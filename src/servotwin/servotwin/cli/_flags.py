@@ -40,6 +40,14 @@ Seed = Annotated[int, Option("--seed", metavar="N", min=0, max=2**32 - 1, help="
 Port = Annotated[
     str | None, Option("--port", metavar="PORT", help="The serial port, in place of bus.port, or `emulated`.")
 ]
+Fault = Annotated[
+    list[str] | None,
+    Option(
+        "--fault",
+        metavar="[JOINT.]KIND[=VALUE][@START[-END]]",
+        help="A fault to emulate, such as corrupt=0.01 or elbow_flex.silent@2-3. Repeatable.",
+    ),
+]
 Namespace = Annotated[str | None, Option("--namespace", metavar="NAME", help="The ROS namespace of the run.")]
 Json = Annotated[
     Path | None, Option("--json", metavar="FILE", help="Write the result as JSON; - is standard output.")

@@ -62,13 +62,7 @@ def run(
     emulator_set: Annotated[
         list[str] | None, Option(metavar="[JOINT.]NAME=VALUE", help="As --set, for the emulator alone.")
     ] = None,
-    fault: Annotated[
-        list[str] | None,
-        Option(
-            metavar="[JOINT.]KIND[=VALUE][@START[-END]]",
-            help="A fault to emulate, such as corrupt=0.01. Repeatable.",
-        ),
-    ] = None,
+    fault: _flags.Fault = None,
     fast: Annotated[
         bool, Option("--fast", help="Simulate in lockstep: as fast as possible, and repeatably.")
     ] = False,
