@@ -1,6 +1,7 @@
 """The gains, limiters and wiring that a run's servos really had, as its `run_info` holds them."""
 
 import math
+from collections.abc import Iterable
 from typing import Annotated, Any
 
 from pydantic import Field
@@ -38,10 +39,20 @@ def recorded_settings(log: Log, robot: Robot) -> dict[str, dict[str, float]]:
     """By the robot's joint names, as `Plant.set_firmware` takes them. Empty if the log has none."""
     given = {"servo_settings": log.run_info.get("servo_settings", {})}
     return {
-        joint: {key: math.inf if value is None else value for key, value in settings}
+        joint: _opened(settings)
         for name, settings in validate(_Recorded, given, f"{log.source}: run_info").servo_settings.items()
         if (joint := robot.find(name))
     }
+
+
+def wanted_settings(joint: Joint) -> dict[str, float]:
+    """The gains and limiters that the robot file asks for, as `Plant.set_firmware` takes them."""
+    return _opened((*joint.gains, *joint.limiters))
+
+
+def _opened(settings: Iterable[tuple[str, float | None]]) -> dict[str, float]:
+    """A limiter that is not set is infinite."""
+    return {key: math.inf if value is None else value for key, value in settings}
 
 
 def require_recorded_settings(log: Log, robot: Robot) -> dict[str, dict[str, float]]:
@@ -89,11 +100,9 @@ def differences(log: Log, robot: Robot) -> list[str]:
     """Warnings for the joints whose servos were set up otherwise than the robot file says."""
     joints: dict[str, list[str]] = {}
     for name, had in recorded_settings(log, robot).items():
-        joint = robot.joints[name]
-        wanted = {key: math.inf if value is None else value for key, value in (*joint.gains, *joint.limiters)}
         if found := [
             f"{key} {had[key]:.4g}, not {value:.4g}"
-            for key, value in wanted.items()
+            for key, value in wanted_settings(robot.joints[name]).items()
             if not math.isclose(had[key], value, rel_tol=SAME_LIMIT if key.startswith("max_") else 0)
         ]:
             joints.setdefault("; ".join(found), []).append(name)

@@ -1,6 +1,5 @@
 """A log's targets through the simulator, from its first pose."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,10 +10,10 @@ from mujoco_sim_node.params import Params, load_params
 from mujoco_sim_node.pendulum import pendulum_plant
 from mujoco_sim_node.plant import Plant
 from replay_compare._series import first_known, placed
-from replay_compare.recorded_settings import differences, require_recorded_settings
+from replay_compare.recorded_settings import differences, require_recorded_settings, wanted_settings
 from servotwin_core.errors import InputError
 from servotwin_core.log import Log, Series
-from servotwin_core.robot import Joint, Robot
+from servotwin_core.robot import Robot
 from servotwin_core.run_info import describe_run
 from servotwin_core.units import Floats
 
@@ -93,7 +92,7 @@ def replay(
 def stage(log: Log, robot: Robot, params: Params, seed: int = 0, recorded_settings: bool = False) -> Stage:
     """Set the simulator up as `replay` does, with these parameters."""
     _require_sane_span(log)
-    registers = [_registers(joint) for joint in robot.joints.values()]
+    registers = [wanted_settings(joint) | {"dead_band": 0.0} for joint in robot.joints.values()]
     if bench := log.pendulum:
         plant = pendulum_plant(bench, robot, params, seed=seed)
         registers[0] |= {"p": bench.p_gain, "i": 0, "d": 0}
@@ -126,11 +125,6 @@ def stage(log: Log, robot: Robot, params: Params, seed: int = 0, recorded_settin
         voltage=bench.voltage if bench else robot.supply.voltage,
         warnings=tuple(warnings),
     )
-
-
-def _registers(joint: Joint) -> dict[str, float]:
-    given = (*joint.gains, *joint.limiters, ("dead_band", 0.0))
-    return {name: math.inf if value is None else value for name, value in given}
 
 
 def _require_sane_span(log: Log) -> None:
