@@ -5,11 +5,9 @@ from bisect import bisect_right
 
 import numpy as np
 
+from replay_compare._metrics.stretches import STRAY_S
 from servotwin_core.log import Series
 from servotwin_core.units import Floats
-
-_STRAY_S = 86_400
-"""A sample this far from the others has a false time, such as 0 among dates."""
 
 
 class Rows:
@@ -47,6 +45,6 @@ class Rows:
         del self.time[: len(rows)], self._values[: len(rows) * self._joints]
         if not len(rows):
             return rows
-        near = np.abs(rows.time - rows.time[len(rows) // 2]) < _STRAY_S
+        near = np.abs(rows.time - rows.time[len(rows) // 2]) < STRAY_S
         self.dropped += int(np.count_nonzero(~near))
         return Series(rows.time[near], rows.values[near])

@@ -9,12 +9,11 @@ import numpy as np
 
 from replay_compare._metrics.figures import JointFigures, measure
 from replay_compare._metrics.resampling import Track
+from replay_compare._metrics.stretches import long_gap_s, sampled
 from servotwin_core.log import Series
 
 _AVERAGED = ("delay_ms", "mae_rad", "rmse_rad", "bias_rad", "mae_after_delay_rad")
 _NORMAL_95 = 1.96
-_GAP_S, _GAP_PERIODS = 1.0, 10
-"""Both must be exceeded, as for the warning about a bag."""
 _WORTH_A_WORD_S = 0.5
 
 
@@ -85,11 +84,10 @@ class Coverage:
             self._start = self._end = float(robot.time[0])
         steps = np.diff(robot.time, prepend=self._end)
         self._end = float(robot.time[-1])
-        gap = steps > max(_GAP_S, _GAP_PERIODS * self._period)
+        gap = steps > long_gap_s(self._period)
         self._gaps += int(gap.sum())
         self._silent_s += float(steps[gap].sum())
-        known = twin.time[np.isfinite(twin.values).any(axis=1)]
-        self._alone_s += float(steps[~gap & ~Track(known, known).covers(robot.time)].sum())
+        self._alone_s += float(steps[~gap & ~sampled(twin).covers(robot.time)].sum())
 
     def warnings(self) -> list[str]:
         """What was left out, in words."""

@@ -6,6 +6,8 @@ from replay_compare._metrics.resampling import GAP_PERIODS, Track
 from servotwin_core.log import Log, Series
 from servotwin_core.units import Bools, Floats
 
+STRAY_S = 86_400
+"""A sample this far from all the others has a false time, such as 0 among dates."""
 _RECOVERY_S = 0.5
 """Once torque is back, a joint takes about this long to return from where it fell."""
 
@@ -20,6 +22,11 @@ def gaps(track: Track) -> Floats:
     """A row of start and end, in seconds, for each interval that is too long to interpolate."""
     before = np.flatnonzero(np.diff(track.time) > GAP_PERIODS * track.period)
     return np.column_stack([track.time[before], track.time[before + 1]])
+
+
+def long_gap_s(period: float) -> float:
+    """A gap that is no longer than this, among samples `period` apart, gets no warning."""
+    return max(1.0, 10 * period)
 
 
 def target_gaps(targets: Track) -> Floats:

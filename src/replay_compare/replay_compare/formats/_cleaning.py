@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from replay_compare._metrics.stretches import gaps, sampled, seconds
+from replay_compare._metrics.stretches import gaps, long_gap_s, sampled, seconds
 from replay_compare.formats._angles import as_continuous, continuous, past_a_turn, repaired
 from replay_compare.formats._timestamps import finite, in_order
 from servotwin_core.errors import InputError
@@ -14,9 +14,6 @@ from servotwin_core.robot import MAX_JOINTS
 
 Radians = Literal["assumed", "usual", "stated"]
 """How sure the unit is. `usual` is believed of a joint that has no targets, such as a wheel."""
-
-_GAP_S = 1.0
-"""A shorter gap gets no warning."""
 
 
 def clean(log: Log, *, need_targets: bool = True, radians: Radians = "assumed") -> Log:
@@ -123,7 +120,7 @@ def _apart(series: Series, positions: Series) -> bool:
 def _gaps(positions: Series) -> list[str]:
     readings = sampled(positions)
     found = gaps(readings)
-    long = found[found[:, 1] - found[:, 0] > max(_GAP_S, 10 * readings.period)]
+    long = found[found[:, 1] - found[:, 0] > long_gap_s(readings.period)]
     if not len(long):
         return []
     return [

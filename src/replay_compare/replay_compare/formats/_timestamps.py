@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
+from replay_compare._metrics.stretches import STRAY_S
 from replay_compare._series import held
 from servotwin_core.errors import InputError
 from servotwin_core.log import Log, Series
@@ -17,10 +18,8 @@ _MAX_BAD_TIME_SHARE = 0.1
 """Where more timestamps than this are bad, the clock is at fault and not single samples."""
 _ALWAYS_DROPPABLE = 2
 """Samples that even the shortest log may lose."""
-_STRAY_S = 86_400
-"""A sample this far from all the others has a false time, such as 0 among dates."""
 _LONE_S = 60
-"""So have one or two this far from a regular series, such as 0 among times since boot."""
+"""One or two samples this far from a regular series have a false time, such as 0 among times since boot."""
 
 
 def in_seconds(log: Log, stated: bool) -> Log:
@@ -96,8 +95,8 @@ def _stray(time: Floats, regular: bool) -> Bools:
         beyond = np.abs(time - middle) - 10 * (high - low)
         if regular and np.count_nonzero(beyond > _LONE_S) <= _ALWAYS_DROPPABLE:
             return np.asarray(beyond > _LONE_S)
-        if np.mean(beyond > _STRAY_S) <= _MAX_BAD_TIME_SHARE:
-            return np.asarray(beyond > _STRAY_S)
+        if np.mean(beyond > STRAY_S) <= _MAX_BAD_TIME_SHARE:
+            return np.asarray(beyond > STRAY_S)
     return np.zeros(len(time), bool)
 
 
