@@ -69,7 +69,8 @@ def align(sim: Log, real: Log, joints: Sequence[str]) -> Alignment:
     """Find the offset between the logs' clocks from the targets of `joints`."""
     every = [(Targets.from_log(sim, joint), Targets.from_log(real, joint)) for joint in joints]
     pairs = [pair for pair in every if pair[0].moves and pair[1].moves]
-    starts = _start(real) - _start(sim)
+    sim_start = _start(sim)
+    starts = _start(real) - sim_start
     if not all(any(track.moves for track in tracks) for tracks in zip(*every, strict=True)):
         why = "constant or missing targets cannot align two logs: they were laid start to start"
         return Alignment("none", starts, warnings=(f"{why}, and delay and phase are not reported",))
@@ -98,7 +99,7 @@ def align(sim: Log, real: Log, joints: Sequence[str]) -> Alignment:
             return best.alignment(f"{why}; {_LIKE_FOR_LIKE}")
     why = "the targets differ, as in two closed-loop runs, so the logs were aligned on the policy's start"
     settled = (
-        _start(sim) + ramp + _SETTLE_S if ramps and sim.targets.time[-1] > _start(sim) + ramp + 1 else -np.inf
+        sim_start + ramp + _SETTLE_S if ramps and sim.targets.time[-1] > sim_start + ramp + 1 else -np.inf
     )
     offset = _usual_offset(sim, real, starts) if sent else starts
     return Alignment("policy_start", offset, warnings=(f"{why}; {_LIKE_FOR_LIKE}",), settled=settled)
