@@ -25,7 +25,7 @@ def fit_page(fit: Mapping[str, Any], before: Comparison | None, after: Compariso
     order = plotted(after, joints)
     start, end = (fmean(each[when] for each in judged.values()) for when in ("before", "after"))
     change = "cuts" if end < start else "raises" if end > start else "does not change"
-    logs = {log.source: log for _, log in logs_of(after) if not isinstance(log, str)}
+    logs = {log.source: log for _, log in logs_of(after)}
     return Page(
         subject=fit["robot"],
         verdict=f"The fit {change} the simulator's error from {mrad(start)} to {mrad(end)} mrad, "

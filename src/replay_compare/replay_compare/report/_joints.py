@@ -32,7 +32,7 @@ def plotted(comparison: Comparison | None, joints: Sequence[str]) -> list[str]:
     return [joint for joint in joints if joint in known]
 
 
-def logs_of(comparison: Comparison | None) -> list[tuple[str, Log | str]]:
+def logs_of(comparison: Comparison | None) -> list[tuple[str, Log]]:
     return [("real", each.real) for each in _runs(comparison) if each.real]
 
 
