@@ -1,9 +1,7 @@
 """The processes that put controller_manager between a run's commander and its backend."""
 
 import os
-from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from servotwin._bridge import names
 from servotwin._bridge.controllers import parameter_file, read_controllers
@@ -11,15 +9,14 @@ from servotwin._bridge.urdf import HARDWARE_PACKAGE, urdf
 from servotwin._stack.options import RunOptions
 from servotwin._stack.process import Process, ros_arguments
 from servotwin.builtin import robot_file
-from servotwin_core import topics
 from servotwin_core.errors import InputError
 from servotwin_core.robot import Robot
 
 _PACKAGES = (names.MANAGER, HARDWARE_PACKAGE, "joint_state_broadcaster", "forward_command_controller")
 
 
-def bridged(processes: list[Process], options: RunOptions, robot: Robot, scratch: Path) -> list[Process]:
-    """The policy, if there is one, and the backend, rewired; with the bridge and controller_manager."""
+def bridge_and_manager(options: RunOptions, robot: Robot, scratch: Path) -> tuple[Process, Process]:
+    """Raises `InputError` for a bad controller file, or if ros2_control is not installed."""
     own = read_controllers(options.controller, robot) if options.controller else {}
     urdf(robot)  # Refuses a name that a URDF cannot hold.
     executable = _installed()[names.MANAGER] / "lib" / names.MANAGER / "ros2_control_node"
@@ -34,18 +31,12 @@ def bridged(processes: list[Process], options: RunOptions, robot: Robot, scratch
         ),
         executable=executable,
     )
-    readers = (names.NODE, "recorder") if options.record else (names.NODE,)
-    policy = [_with(each, {"wait_for": readers}) for each in processes if each.name == "policy"]
-    backend, *others = (each for each in processes if each.name != "policy")
-    backend = _with(backend, {"commander": names.NODE}, {} if own else {topics.COMMANDS: names.PASSED})
-    settings = {"robot": robot_file(options.robot), "controllers": tuple(own) or None, "driven": bool(policy)}
-    bridge = Process(names.NODE, "servotwin._bridge.node", ros_arguments(options.namespace, settings))
-    return [*policy, bridge, backend, *others, manager]
-
-
-def _with(process: Process, parameters: dict[str, Any], remaps: dict[str, str] | None = None) -> Process:
-    """Of a parameter that is given twice, ROS takes the last."""
-    return replace(process, arguments=(*process.arguments, *ros_arguments("", parameters, remaps)))
+    settings = {
+        "robot": robot_file(options.robot),
+        "controllers": tuple(own) or None,
+        "driven": options.driven,
+    }
+    return Process(names.NODE, "servotwin._bridge.node", ros_arguments(options.namespace, settings)), manager
 
 
 def _installed() -> dict[str, Path]:

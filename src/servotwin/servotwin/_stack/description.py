@@ -16,8 +16,9 @@ from replay_compare.output import Output
 from replay_compare.playback import Playback
 from replay_compare.velocity_script import load_script
 from servo_emulator.faults import parse_faults
+from servotwin._bridge import names
 from servotwin._policy_client import located
-from servotwin._stack.control import bridged
+from servotwin._stack.control import bridge_and_manager
 from servotwin._stack.options import EMULATED, RunOptions
 from servotwin._stack.process import Process, ros_arguments
 from servotwin.builtin import params_file, robot_file
@@ -27,6 +28,7 @@ from servotwin_core.paths import exists, expanded
 from servotwin_core.robot import Robot, load_robot
 from servotwin_core.ros.claims import claim
 
+_DRIVER = "servo_hw_interface.node"
 _EMULATOR_START_S = 120.0
 
 
@@ -52,7 +54,7 @@ class _Description:
         self._robot = load_robot(self._robot_file, options.model, options.base)
         self._params = params_file(options.params) if options.params else None
         self._policy = located(options.policy) or None
-        self._driven = bool(options.policy or options.motion)
+        self._driven, self._bridged = options.driven, options.control == "ros2_control"
         self._backend = "sim" if options.backend == "sim" else "hardware"
         self._recorder = ("recorder",) if options.record else ()
         self._common = {
@@ -75,11 +77,12 @@ class _Description:
 
     def _control_loop(self) -> list[Process]:
         options = self._options
-        processes = [self._commander()] if self._driven else []
-        processes += [self._simulator()] if options.backend == "sim" else self._hardware()
-        if options.control == "ros2_control":
-            return bridged(processes, options, self._robot, self._scratch)
-        return processes
+        policy = [self._commander()] if self._driven else []
+        backend = [self._simulator()] if options.backend == "sim" else self._hardware()
+        if not self._bridged:
+            return [*policy, *backend]
+        bridge, manager = bridge_and_manager(options, self._robot, self._scratch)
+        return [*policy, bridge, *backend, manager]
 
     def _observers(self) -> list[Process]:
         options = self._options
@@ -117,7 +120,7 @@ class _Description:
             "script": self._script(),
             "duration": options.duration,
             "fast": options.fast,
-            "wait_for": (self._backend, *self._recorder),
+            "wait_for": (names.NODE if self._bridged else self._backend, *self._recorder),
         }
         given = {key: value for key, value in settings.items() if value is not None}
         checked = PolicySettings.model_validate(given)
@@ -156,13 +159,19 @@ class _Description:
         save_targets(self._scratch / "targets.npz", log.joints, log.targets)
         return self._scratch / "targets.npz"
 
-    def _backend_settings(self, *readers: str) -> dict[str, Any]:
-        return self._run | {
-            "autostart": self._options.autostart,
-            "commander": "policy" if self._driven else None,
-            "duration": None if self._driven else self._options.duration,
+    def _backend_node(self, module: str, **own: Any) -> Process:
+        options = self._options
+        readers = ("twin", "compare") if options.backend == "both" else ()
+        settings = {
+            "autostart": options.autostart,
+            "commander": names.NODE if self._bridged else "policy" if self._driven else None,
+            "duration": None if self._driven else options.duration,
             "wait_for": (*readers, *self._recorder),
         }
+        # With a controller of the user's, the bridge itself publishes joint_commands.
+        remaps = {topics.COMMANDS: names.PASSED} if self._bridged and not options.controller else {}
+        arguments = ros_arguments(options.namespace, self._run | settings | own, remaps)
+        return Process(self._backend, module, arguments)
 
     def _plant_settings(self) -> dict[str, Any]:
         options = self._options
@@ -170,8 +179,7 @@ class _Description:
         return {"params": self._params, "set": options.set, "viewer": options.viewer}
 
     def _simulator(self) -> Process:
-        settings = self._backend_settings() | self._plant_settings()
-        return self._node("sim", "mujoco_sim_node.node", fast=self._options.fast, **settings)
+        return self._backend_node("mujoco_sim_node.node", fast=self._options.fast, **self._plant_settings())
 
     def _hardware(self) -> list[Process]:
         port = self._options.port or self._robot.bus.port
@@ -180,11 +188,10 @@ class _Description:
                 f"no port: give a serial device such as /dev/ttyACM0, or `{EMULATED}`, "
                 "or set bus.port in the robot file"
             )
+        if port != EMULATED:
+            return [self._backend_node(_DRIVER, port=port)]
         link = self._scratch / "port"
-        settings = self._backend_settings(*(("twin", "compare") if self._options.backend == "both" else ()))
-        settings |= {"port": link, "port_wait": _EMULATOR_START_S} if port == EMULATED else {"port": port}
-        driver = self._node("hardware", "servo_hw_interface.node", **settings)
-        return [driver, self._emulator(link)] if port == EMULATED else [driver]
+        return [self._backend_node(_DRIVER, port=link, port_wait=_EMULATOR_START_S), self._emulator(link)]
 
     def _emulator(self, link: Path) -> Process:
         options = self._options

@@ -79,13 +79,17 @@ class RunOptions(Section):
     """loopback: this machine only. lan: anyone on the network can see and command the robot."""
 
     @property
+    def driven(self) -> bool:
+        return bool(self.policy or self.motion)
+
+    @property
     def twinned(self) -> bool:
         return self.backend == "both" or self.replay is not None
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         shaped = self.amplitude or self.frequency
-        driven = self.policy or self.motion
+        driven = self.driven
         conflicts = {
             "give a policy or a motion, not both": self.policy and self.motion,
             "give a command or a script, not both": self.command and self.script,
