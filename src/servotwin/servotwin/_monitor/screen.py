@@ -6,10 +6,10 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from replay_compare.terminal import plain
 from servotwin._monitor.snapshot import Gap, Snapshot
 from servotwin._monitor.watch import BUS_ROW, POLICY_ROW, SERVO_ROW, TWIN_ROW
 from servotwin_core import gate
+from servotwin_core.errors import printable
 
 _BACKENDS = {
     "sim": ("simulated", "cyan"),
@@ -118,4 +118,4 @@ def _stale(frame: Snapshot, name: str) -> Text:
 
 
 def _text(text: str, style: str = "") -> Text:
-    return Text.assemble((plain(text).plain, style))
+    return Text.assemble((printable(text), style))
