@@ -33,7 +33,6 @@ def export(
     It says what each format cannot hold, and how much error that adds.
     """
     from replay_compare import export as exports
-    from replay_compare import formats
     from replay_compare.output import Output
 
     if more_logs and not log:
@@ -43,6 +42,6 @@ def export(
     output = Output(json_file, html_file, out)
     described = servotwin.open_robot(robot, model=model)
     params, estimates = exports.read_source(params_file(fit), described)
-    logs = [formats.load(path, described, reading) for path in (*(log or []), *(more_logs or []))]
+    logs = [servotwin.load(path, described, reading=reading) for path in (*(log or []), *(more_logs or []))]
     result = exports.export(params, described, out, logs, estimates)
     output.emit("export", result.to_json(), partial(exports.print_export, result))
