@@ -8,7 +8,7 @@ from servo_hw_interface.calibration.lerobot import import_lerobot
 from servo_hw_interface.calibration.robot_file import RobotFile
 from servotwin._bench import port_of
 from servotwin._stack.options import EMULATED
-from servotwin.builtin import robot_file
+from servotwin.builtin import ROBOTS, robot_file
 from servotwin_core.errors import InputError, ServotwinError
 from servotwin_core.paths import exists
 from servotwin_core.robot import Robot, load_robot
@@ -32,7 +32,7 @@ def calibrate(
     model: Path | None = None,
 ) -> None:
     source = robot_file(robot)
-    if (out or source).resolve().parent == robot_file("so101").parent:
+    if (out or source).resolve().parent == ROBOTS:
         raise InputError(f"{robot} is built in, and is never edited: give --out my_robot.yaml for your copy")
     if port == EMULATED:
         raise InputError("an emulated robot already agrees with its robot file; give a real --port")

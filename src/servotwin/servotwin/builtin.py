@@ -6,16 +6,18 @@ from servotwin_core.errors import InputError, unknown
 from servotwin_core.paths import exists, expanded
 
 _CONFIG = Path(__file__).with_name("config").resolve()
+ROBOTS = _CONFIG / "robots"
+"""The folder of the built-in robots' files."""
 
 
 def robot_file(name: str) -> Path:
     """The file that `--robot` means: a built-in name, or a path."""
-    return _find("robot", name, _CONFIG / "robots", ".yaml")
+    return _find("robot", name, ROBOTS, ".yaml")
 
 
 def is_built_in(robot: str) -> bool:
     """Whether `--robot` means a file that comes with servotwin, by its name or by its path."""
-    return robot_file(robot).resolve().parent == _CONFIG / "robots"
+    return robot_file(robot).resolve().parent == ROBOTS
 
 
 def policy_file(name: str) -> Path:
