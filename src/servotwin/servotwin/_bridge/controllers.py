@@ -35,7 +35,7 @@ _CYCLES_PER_PERIOD = 4
 """A policy's command waits for controller_manager's next cycle, so at most a quarter of a period."""
 _MAX_RATE_HZ = 1000
 _MAX_VALUES = 20_000
-"""In a user's file. With YAML's aliases a small file can hold any number."""
+"""Parameters in a user's file."""
 
 
 def parameter_file(robot: Robot, own: Controllers) -> str:
