@@ -9,6 +9,7 @@ from mujoco_sim_node.params import load_params
 from mujoco_sim_node.plant import Plant
 from replay_compare.diagnosis._checks import check_setup
 from replay_compare.recorded_settings import differences
+from replay_compare.sweep import Experiment
 from servotwin_core.log import Log, Series
 from servotwin_core.sensor_spec import Imu
 
@@ -67,6 +68,29 @@ def test_several_edits_are_all_undone(chirp):
         ("elbow_flex", "offset"),
     ]
     np.testing.assert_allclose(checked.log.positions.values, chirp.positions.values, atol=0.03)
+
+
+def test_with_a_free_base_a_reading_is_a_mistake_only_if_undoing_it_makes_it_follow(chirp):
+    def spoil(values):
+        values[:, 0] *= -0.2
+        values[:, 2] *= -1
+        values[:, [1, 3]] = values[:, [3, 1]]  # Their targets are 0.12 rad apart.
+        values[:, [4, 5]] = values[:, [5, 4]]  # And theirs 0.5.
+
+    log = edited(chirp, spoil)
+    assert {("shoulder_pan", "inverted"), ("shoulder_lift", "swapped")} < set(named(check(log)))
+    checked = check(log, ARM.with_base("free"))
+    assert named(checked) == [("wrist_roll", "swapped"), ("elbow_flex", "inverted")]
+    assert "shoulder_lift and wrist_flex are nearer to each other's targets" in checked.warnings[0]
+    assert "shoulder_pan move against their targets" in checked.warnings[1]
+
+
+@pytest.mark.shared
+@pytest.mark.parametrize("speed", [0, 0.3])
+def test_a_sound_robot_that_stands_or_walks_has_no_mistake(speed):
+    robot = logs.hanging("microban").with_base("free")
+    experiment = Experiment(robot, robot.model.with_name("walk.onnx"), load_params(robot), (speed, 0, 0), 6)
+    assert named(check(experiment.episode({"delay_ms": 20}).log, robot)) == []
 
 
 def test_degrees_within_a_turn_show_in_the_encoders_step():

@@ -18,7 +18,6 @@ from replay_compare.diagnosis._checks._setup import GAIN, Setup
 from replay_compare.diagnosis._checks._stops import check_stops
 from replay_compare.diagnosis._checks._supply import check_supply
 from replay_compare.diagnosis._finding import Finding
-from replay_compare.recorded_settings import recorded_base
 from servotwin_core.log import Log
 from servotwin_core.robot import Robot
 
@@ -70,7 +69,7 @@ def check_setup(log: Log, robot: Robot, params: Params) -> Checked:
     evidence = evidence.of(_following.check_swapped_readings(evidence))
     evidence = evidence.of(_following.check_inverted_readings(evidence))
     evidence = evidence.of(check_supply(evidence))
-    if robot.simulation.base == "free" and recorded_base(log) != "fixed" and not log.pendulum:
+    if not setup.held:
         warning = (
             "with a free base the loads are unknown, so signs, zeros and hidden gains and limits were not "
             "checked; record the robot hanging, and give --base fixed"

@@ -22,6 +22,9 @@ _MIRROR_MARGIN = 0.3
 _STILL_ASTRAY_RAD = 0.05
 _HOLDING_MARGIN = 4.0
 """Times the error that the load and friction would leave by the robot file."""
+_FLOOR_FACTOR, _FLOOR_RAD = 4.0, 0.1
+"""On its feet, a sound joint can be this many times as far from its target as from a wrong one, and this
+much more: a policy leans its targets against the floor's forces."""
 
 
 def check_swapped_readings(evidence: Evidence) -> Setup:
@@ -39,21 +42,25 @@ def check_swapped_readings(evidence: Evidence) -> Setup:
         if min(own[a], own[b]) > _ASTRAY_RAD and own[a] + own[b] < np.inf
         if distance[a, b] < own[a] and distance[b, a] < own[b]
     ]
-    taken: set[int] = set()
+    taken, doubtful = set[int](), []
     for ratio, a, b in sorted(pairs):
-        if ratio < _CLOSER and not taken & {a, b}:
-            taken |= {a, b}
-            advice = (
-                f"The readings of {names[a]} and {names[b]} each follow the other's target: exchange them "
-                "where the log is written."
-            )
-            setup = setup.with_exchanged(names[a], names[b], "positions", "velocities")
-            setup = setup.found(names[a], "swapped", None, "", advice)
-    return setup
+        if ratio >= _CLOSER or taken & {a, b}:
+            continue
+        taken |= {a, b}
+        if _may_be_the_floor(setup, (own[a] + own[b]) / 2, (distance[a, b] + distance[b, a]) / 2):
+            doubtful.append(f"{names[a]} and {names[b]}")
+            continue
+        advice = (
+            f"The readings of {names[a]} and {names[b]} each follow the other's target: exchange them "
+            "where the log is written."
+        )
+        setup = setup.with_exchanged(names[a], names[b], "positions", "velocities")
+        setup = setup.found(names[a], "swapped", None, "", advice)
+    return _doubting(setup, doubtful, "are nearer to each other's targets")
 
 
 def check_inverted_readings(evidence: Evidence) -> Setup:
-    setup = evidence.setup
+    setup, doubtful = evidence.setup, []
     for name in setup.columns:
         index, zero = setup.robot.index(name), setup.robot.joints[name].offset
         reading, targets = _samples(evidence, index)
@@ -69,14 +76,19 @@ def check_inverted_readings(evidence: Evidence) -> Setup:
             mirrored = (
                 astray > _holding_error(evidence, name) and min(abs(centre), abs(centre - zero)) < astray / 10
             )
-        if mirrored:
-            pivot = min((0.0, zero), key=lambda each: abs(each - centre))
-            advice = (
-                f"The reading of {name} moves against its target: give both the same sign where the log is "
-                "written."
-            )
-            setup = setup.with_readings(name, -1, 2 * pivot).found(name, "inverted", None, "", advice)
-    return setup
+        if not mirrored:
+            continue
+        pivot = min((0.0, zero), key=lambda each: abs(each - centre))
+        logged, undone = (np.abs(lagged - each).mean(axis=1).min() for each in (reading, 2 * pivot - reading))
+        if _may_be_the_floor(setup, logged, undone):
+            doubtful.append(name)
+            continue
+        advice = (
+            f"The reading of {name} moves against its target: give both the same sign where the log is "
+            "written."
+        )
+        setup = setup.with_readings(name, -1, 2 * pivot).found(name, "inverted", None, "", advice)
+    return _doubting(setup, doubtful, "move against their targets")
 
 
 def check_distant_readings(evidence: Evidence) -> Setup:
@@ -101,6 +113,20 @@ def reading_offset(setup: Setup, name: str, size: float) -> Setup:
         "blocked it, give targets and readings the same zero."
     )
     return setup.with_readings(name, 1, -size).found(name, "offset", size, "rad", advice)
+
+
+def _may_be_the_floor(setup: Setup, logged: float, undone: float) -> bool:
+    """Given the readings' mean distance from their targets, as logged and with the mistake undone."""
+    return not setup.held and logged < _FLOOR_FACTOR * undone + _FLOOR_RAD
+
+
+def _doubting(setup: Setup, joints: list[str], seen: str) -> Setup:
+    if not joints:
+        return setup
+    return setup.warned(
+        f"the readings of {', '.join(joints)} {seen}, but the floor's forces can do that to a sound robot; "
+        "to tell, record it hanging, and give --base fixed"
+    )
 
 
 def _without_sag(evidence: Evidence, name: str, distance: float) -> float:

@@ -8,6 +8,7 @@ import numpy as np
 
 from mujoco_sim_node.params import ServoParams
 from replay_compare.diagnosis._finding import Finding
+from replay_compare.recorded_settings import recorded_base
 from servotwin_core.log import Log, Series
 from servotwin_core.robot import Robot
 from servotwin_core.units import Floats
@@ -47,6 +48,13 @@ class Setup:
         both = (self.log.targets, self.log.positions)
         filled = np.array([np.isfinite(each.values).any(axis=0) for each in both]).prod(axis=0)
         return {name: column for name, column in named.items() if filled[column]}
+
+    @property
+    def held(self) -> bool:
+        """Whether the base was, so that the loads are known."""
+        return bool(
+            self.robot.simulation.base == "fixed" or recorded_base(self.log) == "fixed" or self.log.pendulum
+        )
 
     def p_gain(self, joint: str) -> float:
         return self.log.pendulum.p_gain if self.log.pendulum else self.robot.joints[joint].gains.p
