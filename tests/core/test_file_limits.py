@@ -1,12 +1,9 @@
-import io
 import json
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from ruamel.yaml import YAML
 
-from servotwin_core._yaml_count import has_more_values
 from servotwin_core.errors import InputError
 from servotwin_core.schema import Number, Section, read_json, read_yaml, validate
 
@@ -43,38 +40,6 @@ def test_yaml_that_cannot_be_used_is_refused_with_the_cause(tmp_path, text, caus
         read_yaml(tmp_path / "a.yaml")
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
-def test_too_many_values_are_refused_before_the_file_is_parsed(tmp_path, encoding):
-    (tmp_path / "a.yaml").write_text("a: @unparsable\n" + "b: 1\n" * 50_000, encoding)
-    with pytest.raises(InputError, match="limit of 100,000 values"):
-        read_yaml(tmp_path / "a.yaml")
-
-
-def parsed_values(text):
-    return sum(
-        type(event).__name__.startswith(("Scalar", "SequenceStart", "MappingStart"))
-        for event in YAML(typ="safe", pure=True).parse(text)
-    )
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        "a: [1, 2,]  # b: [3, 4]\n# - 5",
-        "a: [ # none\n]\r\nb:\r\n- - -1\r\n-\r\n",
-        "a: &b [x y, 'it''s, - a: 1', {c: d, e: [f]}]",
-        "a: one, [two, three] - it's http://four#five\nb: 6",
-        'a: "one\\"\n  - two: [3, 4]"',
-        "a: |\n  - one: [2, 3]",
-        '{"a":[1,{"b":2}]}',
-        "-: 1",
-    ],
-)
-def test_punctuation_in_comments_and_texts_is_not_counted_as_values(text):
-    values = parsed_values(text)
-    assert has_more_values(text, values - 1) and not has_more_values(text, values)
-
-
 def test_aliases_and_merges_are_written_out(tmp_path):
     (tmp_path / "a.yaml").write_text("a: &a {p: 1}\nb: {<<: *a, d: 2}")
     assert read_yaml(tmp_path / "a.yaml") == {"a": {"p": 1}, "b": {"p": 1, "d": 2}}
@@ -92,15 +57,6 @@ def test_both_readers_give_back_what_json_wrote(tmp_path_factory, value):
     path = tmp_path_factory.getbasetemp() / "value.json"
     path.write_text(json.dumps(value))
     assert read_json(path) == read_yaml(path) == value
-
-
-@given(VALUES, st.sampled_from([True, False, None]))
-def test_the_quick_count_of_values_is_the_parsers(value, flow):
-    yaml = YAML(typ="safe", pure=True)
-    yaml.default_flow_style = flow
-    yaml.dump(value, file := io.StringIO())
-    values = parsed_values(text := file.getvalue())
-    assert has_more_values(text, values - 1) and not has_more_values(text, values)
 
 
 @pytest.mark.parametrize(

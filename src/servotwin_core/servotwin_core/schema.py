@@ -21,9 +21,8 @@ from ruamel.yaml import YAML
 from ruamel.yaml.composer import Composer
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.events import AliasEvent
-from ruamel.yaml.reader import Reader, ReaderError
+from ruamel.yaml.reader import ReaderError
 
-from servotwin_core._yaml_count import has_more_values
 from servotwin_core.errors import InputError, unknown
 from servotwin_core.paths import expanded
 
@@ -31,7 +30,6 @@ MAX_FILE_BYTES = 1_000_000
 _MAX_DEPTH = 50
 _MAX_YAML_VALUES = 100_000
 _TOO_DEEP = f"nested too deeply: the limit is {_MAX_DEPTH} levels"
-_TOO_MANY = f"more than the limit of {_MAX_YAML_VALUES:,} values, with aliases written out"
 _NOT_TEXT = "not UTF-8 text; save it as UTF-8"
 _JSON_SLIPS = {
     r"\A\s*\0\Z": "the file is empty",
@@ -118,7 +116,7 @@ class _BoundedComposer(Composer):
         self._values += self._sizes[id(node)] if is_alias else 1
         self._sizes[id(node)] = self._values - before
         if self._values > _MAX_YAML_VALUES:
-            raise _OverLimit(_TOO_MANY)
+            raise _OverLimit(f"more than the limit of {_MAX_YAML_VALUES:,} values, with aliases written out")
         return node
 
 
@@ -141,11 +139,8 @@ def read_yaml(path: Path) -> Any:
     """Parse YAML 1.2. A key given twice is an error."""
     yaml = YAML(typ="safe", pure=True)
     yaml.Composer = _BoundedComposer
-    content = read_bytes(path)
     try:
-        if has_more_values(Reader(content).buffer.rstrip("\0"), _MAX_YAML_VALUES):
-            raise _OverLimit(_TOO_MANY)
-        return _shallow(yaml.load(content))
+        return _shallow(yaml.load(read_bytes(path)))
     except _OverLimit as error:
         raise InputError(f"{path}: {error}") from None
     except ReaderError as error:
