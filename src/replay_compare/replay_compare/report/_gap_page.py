@@ -1,13 +1,14 @@
 """The page of a comparison."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from statistics import fmean, median
 from typing import Any
 
 from replay_compare.comparison import Comparison, JointFigures, mean_figures
 from replay_compare.report._joints import gap_sections, joint_link, logs_of, plotted
 from replay_compare.report._page import Cell, Page, Section, Table, mrad, number, some
+from servotwin_core.log import Log
 from servotwin_core.units import TICK_RAD
 
 _ROUGH_MS = 10
@@ -51,16 +52,14 @@ def gap_page(result: Mapping[str, Any], comparison: Comparison) -> Page:
     if injected := result.get("injected"):
         added = f"{injected['delay_ms']:g} ms of delay and {injected['friction_nm']:g} N m of friction"
         details.append(f"This is the demo, in which {added} were added on purpose.")
+    real: Sequence[tuple[str, Log | str]] = logs_of(comparison) or [("real", comparison.real_source)]
     return Page(
         subject=comparison.real_source,
         verdict=_verdict(comparison),
         details=details,
         origins=["emulated" if comparison.emulated else comparison.real_origin],
         sections=sections + gap_sections(comparison, order),
-        logs=[
-            ("sim", comparison.sim or comparison.sim_source),
-            *(logs_of(comparison) or [("real", comparison.real_source)]),
-        ],
+        logs=[("sim", comparison.sim or comparison.sim_source), *real],
         facts={"logs aligned by": _ALIGNMENTS[comparison.aligned_on]},
     )
 
