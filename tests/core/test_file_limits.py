@@ -40,6 +40,13 @@ def test_yaml_that_cannot_be_used_is_refused_with_the_cause(tmp_path, text, caus
         read_yaml(tmp_path / "a.yaml")
 
 
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_too_many_values_are_refused_by_the_quick_count(tmp_path, encoding):
+    (tmp_path / "a.yaml").write_text("- 1\n" * 100_000, encoding)
+    with pytest.raises(InputError, match=r"limit of 100,000 values$"):
+        read_yaml(tmp_path / "a.yaml")
+
+
 def test_aliases_and_merges_are_written_out(tmp_path):
     (tmp_path / "a.yaml").write_text("a: &a {p: 1}\nb: {<<: *a, d: 2}")
     assert read_yaml(tmp_path / "a.yaml") == {"a": {"p": 1}, "b": {"p": 1, "d": 2}}

@@ -4,6 +4,7 @@ import json
 import re
 from collections import Counter
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -20,7 +21,7 @@ from pydantic_core import ErrorDetails
 from ruamel.yaml import YAML
 from ruamel.yaml.composer import Composer
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
-from ruamel.yaml.events import AliasEvent
+from ruamel.yaml.events import AliasEvent, CollectionEndEvent, CollectionStartEvent, NodeEvent
 from ruamel.yaml.reader import ReaderError
 
 from servotwin_core.errors import InputError, unknown
@@ -30,6 +31,7 @@ MAX_FILE_BYTES = 1_000_000
 _MAX_DEPTH = 50
 _MAX_YAML_VALUES = 100_000
 _TOO_DEEP = f"nested too deeply: the limit is {_MAX_DEPTH} levels"
+_TOO_MANY = f"more than the limit of {_MAX_YAML_VALUES:,} values"
 _NOT_TEXT = "not UTF-8 text; save it as UTF-8"
 _JSON_SLIPS = {
     r"\A\s*\0\Z": "the file is empty",
@@ -116,8 +118,20 @@ class _BoundedComposer(Composer):
         self._values += self._sizes[id(node)] if is_alias else 1
         self._sizes[id(node)] = self._values - before
         if self._values > _MAX_YAML_VALUES:
-            raise _OverLimit(f"more than the limit of {_MAX_YAML_VALUES:,} values, with aliases written out")
+            raise _OverLimit(f"{_TOO_MANY}, with aliases written out")
         return node
+
+
+def _within_limits(content: bytes) -> bytes:
+    """`content`, unless libyaml finds it past a limit, which takes the YAML 1.2 parser seconds."""
+    level = values = 0
+    with suppress(YAMLError):  # The other parser decides what is valid.
+        for event in YAML(typ="safe").parse(content):
+            level += isinstance(event, CollectionStartEvent) - isinstance(event, CollectionEndEvent)
+            values += isinstance(event, NodeEvent)
+            if level > _MAX_DEPTH or values > _MAX_YAML_VALUES:
+                raise _OverLimit(_TOO_DEEP if level > _MAX_DEPTH else _TOO_MANY)
+    return content
 
 
 def _shallow(data: Any) -> Any:
@@ -140,7 +154,7 @@ def read_yaml(path: Path) -> Any:
     yaml = YAML(typ="safe", pure=True)
     yaml.Composer = _BoundedComposer
     try:
-        return _shallow(yaml.load(read_bytes(path)))
+        return _shallow(yaml.load(_within_limits(read_bytes(path))))
     except _OverLimit as error:
         raise InputError(f"{path}: {error}") from None
     except ReaderError as error:
