@@ -193,6 +193,21 @@ def test_closed_loop_runs_align_on_the_policys_start():
     assert compare(sim, follower(chirp, time[50:], 0.035, offset=HOURS)).aligned_on == "targets"
 
 
+@pytest.mark.parametrize(("sim_late", "real_late"), [(0, 0), (0.008, 0.012), (0.012, 0.008), (0.003, 0.017)])
+def test_late_first_states_do_not_shift_closed_loop_runs(sim_late, real_late):
+    info = {"policy": {"sha256": "0"}, "robot": {"rate_hz": 50.0, "safety": {"ramp_s": 2.0}}}
+
+    def run(late, delay, offset):
+        time = clock(10)
+        start = 0.02 * round(late / 0.02)
+        time[0] += late
+        return log(time, chirp(time - start - delay), chirp(time - start - delay), offset, run_info=info)
+
+    result = compare(run(sim_late, 0, 0), run(real_late, 0.035, HOURS))
+    assert result.aligned_on == "policy_start"
+    assert result.joints["elbow"].delay_ms == pytest.approx(35, abs=0.5)
+
+
 def test_different_targets_are_noticed_without_run_info():
     result = compare(follower(chirp, clock(10)), follower(lambda t: 0.9 * chirp(t), clock(10), offset=5))
     assert (result.aligned_on, result.clock_offset_s) == ("policy_start", 5)

@@ -247,3 +247,18 @@ def test_rules_that_could_never_work_are_refused(robot, three):
         PolicySet(three, robot(imu="null"))
     with pytest.raises(InputError, match="in radians"):
         robot("{fallen_tilt: 60}")
+
+
+@pytest.mark.parametrize("late", [0, 0.005, 0.009, 0.01, 0.011, 0.018])
+def test_a_late_first_state_does_not_let_jitter_into_the_phase(robot, late):
+    class Clock:
+        start_pose, duration = np.zeros(2), None
+
+        def step(self, t, reading, twist):
+            return np.array([t, 0])
+
+    pilot = Pilot(two := robot(), Clock(), Velocity((0, 0, 0), None, two))
+    stamps = 1000 + 0.02 * np.arange(100) + np.random.default_rng(0).uniform(-0.002, 0.002, 100)
+    stamps[0] = 1000 + late
+    times = [pilot.answer(Reading(now, np.zeros(2), np.zeros(2), 12.0, UPRIGHT))[0] for now in stamps]
+    assert np.diff(times[RAMP + 1 :]) == pytest.approx(0.02)

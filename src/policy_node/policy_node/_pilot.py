@@ -10,6 +10,7 @@ from policy_node.controller import Controller
 from policy_node.policy_set import PolicySet
 from policy_node.velocity import Velocity
 from servotwin_core.backend import Level, Reading, Status
+from servotwin_core.beat import first_beat
 from servotwin_core.errors import InputError, ServotwinError
 from servotwin_core.paths import expanded
 from servotwin_core.policy_files import UNNAMED, named_files
@@ -53,6 +54,7 @@ class Pilot:
         self.inferred = False
         """Whether a network made the last answer."""
         self._first: float | None = None
+        self._ramp_stamps: list[float] = []
         self._now, self._t = 0.0, -math.inf
         self._targets = controller.start_pose
         self._lack: str | None = None
@@ -67,8 +69,11 @@ class Pilot:
             if self._lack:
                 return None
             self._first = reading.time
-        # In whole periods, so that jitter in the stamps does not reach a policy's phase.
+        # In whole periods from the ramp's beat, so that jitter in the stamps does not reach a policy's phase.
         rate = self._robot.rate_hz
+        if self._t < 0:
+            self._ramp_stamps.append(reading.time)
+            self._first = first_beat(self._ramp_stamps, rate)
         self._t = t = (round((reading.time - self._first) * rate) - self._robot.ramp_periods) / rate
         if t >= self._duration:
             self.finished = True

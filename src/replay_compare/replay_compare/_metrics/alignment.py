@@ -11,6 +11,7 @@ from replay_compare._metrics.edge_offset import edge_offset
 from replay_compare._metrics.offset_search import search
 from replay_compare._metrics.resampling import DROP_PERIODS, spread, thin
 from replay_compare._metrics.targets import PROBES, Pair, Targets
+from servotwin_core.beat import first_beat
 from servotwin_core.log import Log
 
 Method = Literal["same_clock", "targets", "policy_start", "none"]
@@ -19,7 +20,6 @@ _RAMP_S = 1.0
 """A run ramps from its own robot's pose, so targets may differ at first. For logs that do not say."""
 _START_S = 0.1
 """By how much a ramp's end may be late."""
-_START_TARGETS = 50
 _SETTLE_S = 0.2
 """For a servo to catch up with the end of its ramp."""
 _SAME = 0.005
@@ -101,7 +101,8 @@ def align(sim: Log, real: Log, joints: Sequence[str]) -> Alignment:
     settled = (
         sim_start + ramp + _SETTLE_S if ramps and sim.targets.time[-1] > sim_start + ramp + 1 else -np.inf
     )
-    offset = _usual_offset(sim, real, starts) if sent else starts
+    sim_due, real_due = _policy_start(sim), _policy_start(real)
+    offset = starts if sim_due is None or real_due is None else real_due - sim_due
     return Alignment("policy_start", offset, warnings=(f"{why}; {_LIKE_FOR_LIKE}",), settled=settled)
 
 
@@ -112,16 +113,16 @@ def _ramp(log: Log) -> float | None:
     return None
 
 
-def _usual_offset(sim: Log, real: Log, starts: float) -> float:
-    """The first target may have left late. Both runs send one a period, so the next ones say by how much."""
-    count = min(len(sim.targets), len(real.targets), _START_TARGETS)
-    if count < _START_TARGETS:
-        return starts
-    period, other = (np.median(np.diff(log.targets.time[:count])) for log in (sim, real))
-    late = real.targets.time[:count] - sim.targets.time[:count] - starts
-    if abs(period - other) > 0.05 * period:
-        return starts
-    return starts + float(np.median((late + period / 2) % period - period / 2))
+def _policy_start(log: Log) -> float | None:
+    """When the first target was due. The policy counts periods from the beat of the states it answers."""
+    match log.run_info:
+        case {"policy": _, "robot": {"rate_hz": float(rate)}} if ramp := _ramp(log):
+            states, first = log.positions.time, _start(log)
+            sent = log.targets.time[(log.targets.time >= first) & (log.targets.time < first + ramp)]
+            answered = states[np.maximum(np.searchsorted(states, sent, "right") - 1, 0)]
+            if len(answered) > 2 and answered[0] <= first:
+                return first_beat(answered, rate) + float(np.median(sent - answered))
+    return None
 
 
 def _start(log: Log) -> float:
