@@ -14,6 +14,7 @@ from support import builtin
 pytestmark = pytest.mark.ros
 
 
+@pytest.mark.alone
 def test_the_robot_goes_on_while_its_twin_is_stopped_and_the_twin_then_catches_up(tmp_path):
     robot = builtin("pendulum_xl330").model_dump(mode="json")
     robot["thresholds"] |= {"window_s": 2, "delay_ms": 20}

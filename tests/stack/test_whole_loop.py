@@ -20,6 +20,7 @@ def counts(bag):
 
 
 @pytest.mark.parametrize("robot", ["pendulum_sts3215", "pendulum_xl330"])
+@pytest.mark.alone
 def test_two_emulated_runs_that_differ_by_35_ms_of_delay_compare_as_35(robot, tmp_path):
     for name, delay in (("early", 0.005), ("late", 0.040)):
         servotwin(
@@ -32,6 +33,7 @@ def test_two_emulated_runs_that_differ_by_35_ms_of_delay_compare_as_35(robot, tm
     assert any("emulated" in warning.lower() for warning in result["warnings"])
 
 
+@pytest.mark.alone
 def test_a_both_run_reports_what_its_bag_gives_later(tmp_path):
     live = report(
         *("run", "--robot", "so101", "--backend", "both", "--port", "emulated", "--policy", "so101_reach"),
@@ -102,6 +104,7 @@ def test_commands_for_single_joints_all_count_and_the_duration_starts_after_thei
     assert len(set(elbow)) == pytest.approx(len(set(roll)), abs=2)
 
 
+@pytest.mark.alone
 def test_the_demo_measures_the_delay_that_it_injects(tmp_path):
     done = servotwin("demo", "--duration", 4, "--out", tmp_path, "--json", tmp_path / "demo.json")
     assert "injected" in done.stdout
