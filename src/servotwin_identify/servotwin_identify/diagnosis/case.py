@@ -53,6 +53,8 @@ class Case:
     """By joint, as `Subject.whiteness`."""
     unevenness: float = 1.0
     """As `Subject.unevenness`."""
+    lacking: Mapping[str, float] = field(default_factory=dict)
+    """By joint, as `Subject.lacking`."""
     walks: bool = False
     """Whether it is a robot that stands on its feet, and so has no table."""
 
@@ -133,7 +135,9 @@ class Case:
             data = blocks.cut(track, self._blocks, _HELD_OUT)
             if data.moves:
                 servo, whiteness = self.params[name], self.whiteness.get(name, 1.0)
-                subject = Subject(data, servo, plausible(servo), whiteness, self.unevenness)
+                subject = Subject(
+                    data, servo, plausible(servo), whiteness, self.unevenness, self.lacking.get(name, 0.0)
+                )
                 if self.defects is not None:
                     subject = subject.with_track(measured=measured - self.defects[:, self.robot.index(name)])
                 subjects[name] = subject.with_start(self.table or {})
@@ -153,14 +157,24 @@ class Case:
         )
         defects = None if self.defects is None else sign * self.defects[:, order]
         names = self.robot.names
-        whiteness = {
-            name: self.whiteness.get(names[each], 1.0) for name, each in zip(names, order, strict=True)
-        }
-        return replace(self, whole=whole, scored=self.scored[:, order], defects=defects, whiteness=whiteness)
+        whiteness, lacking = (
+            {name: own[names[each]] for name, each in zip(names, order, strict=True) if names[each] in own}
+            for own in (self.whiteness, self.lacking)
+        )
+        return replace(
+            self,
+            whole=whole,
+            scored=self.scored[:, order],
+            defects=defects,
+            whiteness=whiteness,
+            lacking=lacking,
+        )
 
-    def reweighed(self, defects: Floats, whiteness: Mapping[str, float], unevenness: float) -> Self:
+    def reweighed(
+        self, defects: Floats, whiteness: Mapping[str, float], unevenness: float, lacking: Mapping[str, float]
+    ) -> Self:
         """With these fields changed, and the loads kept."""
-        changed = replace(self, defects=defects, whiteness=whiteness, unevenness=unevenness)
+        changed = replace(self, defects=defects, whiteness=whiteness, unevenness=unevenness, lacking=lacking)
         vars(changed)["loads"] = self.loads  # Where `cached_property` keeps them.
         return changed
 

@@ -13,6 +13,7 @@ from servotwin_identify.diagnosis.changes import Change, State
 from servotwin_identify.diagnosis.joint_search import FELT_RAD
 from servotwin_identify.diagnosis.result import Finding
 from servotwin_identify.diagnosis.sizes import Size
+from servotwin_identify.engine.faults import FAULT_OF
 from servotwin_identify.engine.problem import Values
 
 _LEAST_SAVED = 0.2
@@ -28,6 +29,11 @@ class Candidate:
     finding: Finding
     size: Size | None = None
     change: Change | None = None
+    lateness: float = 0.0
+    """Of a delay: the least by which it exceeds the other joints', on the scale of `Fault.distance`.
+
+    Such a finding needs to save less, as a servo with less friction than simulated hides much of its lag.
+    """
 
 
 @dataclass(frozen=True)
@@ -47,14 +53,14 @@ def confirm(mended: Case, state: State, candidates: Sequence[Candidate], unfitte
 
     Where the model is exact, that is tried with the servos' healthy differences in. Otherwise those could
     have been bent to suit a candidate. So it must then stand without them, remove a good part of its joints'
-    error, and help on the blocks that no fit has seen. Only an offset stays in, as it would mask the rest.
+    error, and help on the blocks that no fit has seen. Only errors of calibration stay in.
 
     What the findings save together is divided in proportion to what each is missed by.
     """
     fitted = {name: each.values for name, each in state.explanations.items()}
     simulated = {name: each.subject.values for name, each in state.explanations.items()}
     unnamed = [each for each in state.changes if not state.is_notable(each)]
-    background = fitted if state.is_exact else _with_small_offsets(simulated, state)
+    background = fitted if state.is_exact else _as_calibrated(simulated, state)
 
     def replay(
         chosen: Sequence[Candidate], rest: dict[str, Values]
@@ -79,7 +85,8 @@ def confirm(mended: Case, state: State, candidates: Sequence[Candidate], unfitte
         own = [mended.robot.index(name) for name in candidate.size.joints] if candidate.size else slice(None)
         saved, unseen = np.minimum(without - with_all, math.pi)[:, own].sum(axis=1).tolist()
         part = float(without[0].mean() if candidate.change else without[0, own].sum())
-        much = unseen > 0 and saved > max(_LEAST_SAVED * part, _LEAST_SHARE * float(without[0].sum()))
+        least = max(_LEAST_SAVED * part, _LEAST_SHARE * float(without[0].sum()))
+        much = unseen > 0 and saved > least / math.sqrt(max(candidate.lateness, 1))
         if (saved > FELT_RAD and (state.is_exact or much)) or (candidate.change and candidate.change.certain):
             kept[candidate.finding] = max(saved, 0.0)
     case, values, readings = replay([each for each in candidates if each.finding in kept], simulated)
@@ -89,17 +96,16 @@ def confirm(mended: Case, state: State, candidates: Sequence[Candidate], unfitte
     return Confirmed(findings, case, case.servos(values), readings, left)
 
 
-def _with_small_offsets(values: dict[str, Values], state: State) -> dict[str, Values]:
-    """`values`, with each offset that the search found, even if it is too small for a finding.
+def _as_calibrated(values: dict[str, Values], state: State) -> dict[str, Values]:
+    """`values`, with each offset and scale that the search found, even if it is too small for a finding.
 
-    An offset that is larger than what a fault does leaves the mean absolute error the same with and without
+    One that moves a joint further than a fault does leaves the mean absolute error the same with and without
     that fault, and so would hide it.
     """
     return {
-        name: values[name] | {"target_offset": each.values["target_offset"]}
-        if ("target_offset",) in each.free
-        else values[name]
-        for name, each in state.explanations.items()
+        joint: values[joint]
+        | {name: own.values[name] for each in own.free if FAULT_OF[each].mistake for name in each}
+        for joint, own in state.explanations.items()
     }
 
 

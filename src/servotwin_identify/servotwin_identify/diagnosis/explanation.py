@@ -99,7 +99,7 @@ class Explanation:
         """With a cost that differs from `other`'s only by what is evidence.
 
         A loss below the encoder's rounding is none: a joint that mostly rests has few rounding errors, and a
-        fit can follow them. Nor does it fit worse if the two motions differ far less than both are off.
+        fit can follow them. Nor does either fit better if the two motions differ far less than both are off.
         """
         readings = self.subject.data.track.simulate(self.values, other.values)
         apart = loss.of_errors(readings[0] - readings[1])[self.subject.data.training].mean()
@@ -107,7 +107,7 @@ class Explanation:
         plain = self._alone() if self.mean_loss < loss.ROUNDING_LOSS else self
         worse = min(self.left, plain.left) - other.left
         if apart < (other.mean_loss - loss.ROUNDING_LOSS) / 3:
-            worse = min(worse, 0.0)
+            worse = 0.0
         tied = copy(self)
         tied.cost = other.misfit + worse + charge(self.free)
         return tied

@@ -134,7 +134,12 @@ def substitutes(best: Explanation, fault: Fault) -> list[Explanation]:
         best.subject, free, start, best.cost + 2 * AS_LIKELY, [*fault.hypotheses, *alike], every=True
     )
     near += [each.afresh() for each in others if each.misfit < best.misfit + 10 * AS_LIKELY]
-    return [each for each in near if each.misfit < best.misfit + AS_LIKELY]
+    return [each for each in near if is_rival(each, best)]
+
+
+def is_rival(other: Explanation, best: Explanation) -> bool:
+    """Whether the log does not tell them apart, or not by enough to outweigh that `other` is the commoner."""
+    return other.misfit < best.misfit + AS_LIKELY or other.cost < best.cost + AS_LIKELY
 
 
 def absorbed(best: Explanation, fault: Fault, into: Fault) -> Explanation | None:

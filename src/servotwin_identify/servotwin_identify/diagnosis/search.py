@@ -11,7 +11,7 @@ from servotwin_identify.diagnosis.change_search import with_best_changes
 from servotwin_identify.diagnosis.changes import Change, State
 from servotwin_identify.diagnosis.explanation import NOISE_ALONE, TOLERANCE, Explanation
 from servotwin_identify.diagnosis.forecast import Forecast
-from servotwin_identify.diagnosis.joint_search import explain, improve, reconsidered
+from servotwin_identify.diagnosis.joint_search import explain, improve, prune, reconsidered
 from servotwin_identify.diagnosis.sizes import with_shared_faults
 
 _FEWEST_JOINTS = 4
@@ -78,11 +78,21 @@ def _corrected(state: State, tolerance: float) -> State:
         defects[:, place] = plant[:, place] - track.simulate(values[name])[0]
         aim = np.where(np.isnan(track.measured), np.nan, case.measured[:, place] - defects[:, place])
         whiteness[name] = Forecast(found.subject.with_track(measured=aim), found.values).whiteness()
-    case = case.reweighed(defects, whiteness, _unevenness(state, list(whiteness.values())))
+    case = case.reweighed(defects, whiteness, _unevenness(state, list(whiteness.values())), _lacking(state))
     explanations = {
         name: each.on(case.subjects[name], tolerance) for name, each in state.explanations.items()
     }
-    return replace(state, case=case, explanations=explanations)
+    doubted = {name: prune(explanations[name]) for name in case.lacking}
+    return replace(state, case=case, explanations=explanations | doubted)
+
+
+def _lacking(state: State) -> dict[str, float]:
+    """`Subject.lacking`, for the joints of a real robot that are fitted much more closely than most."""
+    if len(state.explanations) < _FEWEST_JOINTS or state.is_exact:
+        return {}
+    losses = {name: each.mean_loss - each.subject.lacking for name, each in state.explanations.items()}
+    usual = float(np.median(list(losses.values())))
+    return {name: usual - own for name, own in losses.items() if own < usual / 2}
 
 
 def _unevenness(state: State, whiteness: list[float]) -> float:

@@ -8,7 +8,7 @@ from itertools import permutations
 import numpy as np
 
 from servotwin_identify.diagnosis.explanation import Explanation, charge
-from servotwin_identify.diagnosis.joint_search import AS_LIKELY, absorbed, prune, substitutes
+from servotwin_identify.diagnosis.joint_search import AS_LIKELY, absorbed, is_rival, prune, substitutes
 from servotwin_identify.diagnosis.result import Interval
 from servotwin_identify.engine.faults import FAULTS, HEALTHY_SPREAD, Fault
 
@@ -167,9 +167,7 @@ def _contested(found: Explanation, fault: Fault) -> tuple[Explanation, Fault | N
         found = freed
     ranked = sorted([(found, fault), *_other_faults(found, fault)], key=lambda each: each[0].cost)
     best, winner = ranked[0]
-    others = {
-        own.cause: measure(each, own) for each, own in ranked[:0:-1] if each.misfit < best.misfit + AS_LIKELY
-    }
+    others = {own.cause: measure(each, own) for each, own in ranked[:0:-1] if is_rival(each, best)}
     if best is not found:  # A tie gave it a cost that holds only in this contest.
         best = best.on(best.subject)
     return best, winner, tuple(size for cause, size in others.items() if cause != winner.cause)

@@ -20,6 +20,9 @@ from servotwin_identify.diagnosis.sizes import Size, notable_sizes, pooled
 from servotwin_identify.engine.faults import FAULTS
 from servotwin_logs.recorded_settings import recorded_settings
 
+_DeadTimes = dict[str, tuple[float, Interval]]
+"""By joint: seconds, and their interval."""
+
 _REAL_DOUBT_S = 0.005
 """What the model lacks of a real servo is the same on all joints, so their agreement leaves this."""
 _PUSHED_RAD = 0.02
@@ -39,14 +42,14 @@ def summarise(setup: Setup, raw: Case, mended: Case, state: State) -> tuple[Diag
     explanations, sizes = notable_sizes(state.explanations)
     state = replace(state, explanations=explanations)
     signs, zeros = Screen(state).undecided()
-    confirmed = confirm(mended, state, list(_candidates(setup, state, sizes, signs)), unfitted)
+    dead_times = {name: each.dead_time() for name, each in explanations.items()}
+    confirmed = confirm(mended, state, list(_candidates(setup, state, sizes, signs, dead_times)), unfitted)
 
     saved = _saved_by_mistakes(setup.findings, names, errors - unfitted) | confirmed.findings
     # Undoing a mistake can widen the gap, and what then narrows it again is no part of the gap as logged.
     explained = max(float((errors - confirmed.errors).sum()), 1e-12)
     whole = max(float(errors.sum()), 1e-12) * max(sum(saved.values()) / explained, 1)
     findings = [replace(each, share=own / whole, logs=(log.source,)) for each, own in saved.items()]
-    dead_times = {name: each.dead_time() for name, each in explanations.items()}
     pushed = _pushed(state, unfitted)
     timed = {} if len(pushed) == len(dead_times) and not findings else dead_times
     doubt = target_doubt(log) + _REAL_DOUBT_S * (not state.is_exact)
@@ -90,7 +93,7 @@ def _errors_as_logged(raw: Case, mended: Case, unfitted: Floats) -> Floats:
 
 
 def _candidates(
-    setup: Setup, state: State, sizes: Sequence[Size], undecided_signs: Sequence[str]
+    setup: Setup, state: State, sizes: Sequence[Size], undecided_signs: Sequence[str], dead_times: _DeadTimes
 ) -> Iterator[Candidate]:
     for change in filter(state.is_notable, state.changes):
         if change.certain or change.kind != "inverted" or change.joints[0] not in undecided_signs:
@@ -101,7 +104,17 @@ def _candidates(
         doubt = target_doubt(setup.log) * (size.fault is FAULTS["delay"])
         widened = replace(size, interval=(size.interval[0] - doubt, size.interval[1] + doubt))
         if not (doubt and widened.interval[0] <= 0 <= widened.interval[1]):
-            yield Candidate(advice.of_size(widened, state.explanations, registers_read), size=widened)
+            finding = advice.of_size(widened, state.explanations, registers_read)
+            yield Candidate(finding, size=widened, lateness=_lateness(size, state, dead_times))
+
+
+def _lateness(size: Size, state: State, dead_times: _DeadTimes) -> float:
+    """As `Candidate.lateness`."""
+    others = [value for name, (value, _) in dead_times.items() if name not in size.joints]
+    if size.fault is not FAULTS["delay"] or not others:
+        return 0.0
+    _, (least, _) = dead_times[size.joints[0]]
+    return size.fault.distance(least - float(np.median(others)), state.explanations[size.joints[0]].subject)
 
 
 def _saved_by_mistakes(
@@ -118,7 +131,7 @@ def _saved_by_mistakes(
 
 
 def _usual_dead_time(
-    dead_times: dict[str, tuple[float, Interval]], findings: Sequence[Finding], doubt: float
+    dead_times: _DeadTimes, findings: Sequence[Finding], doubt: float
 ) -> tuple[float, Interval] | tuple[None, None]:
     """Of the joints that have no delay of their own."""
     odd = {each.joint for each in findings if "delay" in (each.cause, *each.alternatives)}

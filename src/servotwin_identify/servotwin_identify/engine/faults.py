@@ -4,6 +4,8 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import numpy as np
+
 from mujoco_sim_node.params import ServoParams
 from servotwin_core.units import TICK_RAD
 from servotwin_identify.engine.problem import Rules, Simulated, Subject, Values
@@ -131,6 +133,17 @@ def equivalents(fault: Fault, values: Values, joint: Subject) -> dict[Hypothesis
                 "error_gain_ratio": values["error_gain_ratio"] * size * simulated["R"] / resistance
             },
             ("friction_viscous",): {"friction_viscous": drag},
+        }
+    # An acceleration limit leaves the target behind by its braking distance: in a slow motion, a lag.
+    half_speed = max(float(np.sqrt(np.mean(joint.data.track.velocity**2))) / 2, TICK_RAD)
+    if fault is FAULTS["acceleration"]:
+        lag = half_speed * max(1 / size - 1 / simulated["max_acceleration"], 0)
+        return {("delay",): {"delay": values["delay"] + lag}}
+    if fault is FAULTS["delay"] and size > 0:
+        return {
+            ("max_acceleration",): {
+                "max_acceleration": 1 / (1 / values["max_acceleration"] + size / half_speed)
+            }
         }
     if fault is FAULTS["friction"]:
         return {("dead_band",): {"dead_band": values["dead_band"] + max(size, 0) / joint.stiffness}}
