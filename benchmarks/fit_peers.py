@@ -7,9 +7,10 @@ compiling. Errors are mean absolute, of free-running replay, each tool's result 
 Nothing is fitted on `validation`. Exit status 1 if a target is missed; a shortened run judges none.
 
 Arm. Both get the same logs, the built-in MJCF (which has no meshes to collide), its 2 ms step, stiff friction
-and the built-in arm's servos as a start. `mujoco.sysid` runs its default optimiser and residual for 30
-iterations, or until it stops by itself, on armature, damping, frictionloss and gain. It fits only the five
-joints that are scored. Ours is `fit()` with its defaults: six joints, choosing models, intervals and scores.
+and the built-in arm's servos as a start. `mujoco.sysid` runs its default optimiser and residual, with
+scaling and a finite difference that suit friction, for 30 iterations or until it stops by itself. Only the
+time until it is within 5 % of its last loss counts. It fits armature, damping, frictionloss and gain of the
+five scored joints. Ours is `fit()` with its defaults: six joints, choosing models, intervals and scores.
 It must be 50 times as fast, with a validation error that is no larger. Diagnosing 100 s of the longest log
 must take less time than that fit.
 

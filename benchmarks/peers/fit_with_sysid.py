@@ -7,7 +7,7 @@ from functools import partial
 
 import mujoco
 import numpy as np
-from mujoco import sysid
+from mujoco import minimize, sysid
 from peers.result import Result
 
 from mujoco_sim_node.params import Params
@@ -19,6 +19,10 @@ from servotwin_identify.engine.stage import Stage, stage
 
 _RANGE = 20
 """Each parameter may be this many times smaller or larger than at the start."""
+_DIFFERENCE = 1e-3
+"""Its default, 1.5e-8, sees only the roughness of sticking and slipping, and then it finds no step at all."""
+_NEARLY = 1.05
+"""It is timed until its loss is within this factor of its last one."""
 
 
 def sysid_fit(robot: Robot, start: Params, logs: list[list[Log]], joints: int, iterations: int) -> Result:
@@ -44,10 +48,27 @@ def sysid_fit(robot: Robot, start: Params, logs: list[list[Log]], joints: int, i
     sequences = sysid.ModelSequences(robot.name, spec, sources, states, controls, readings)
     residual = sysid.build_residual_fn(models_sequences=[sequences], n_threads=1)
 
-    began = time.process_time()
+    began, reached = time.process_time(), []
+
+    def note(trace: list[minimize.IterLog]) -> None:
+        reached.append((time.process_time() - began, trace[-1].objective - trace[-1].reduction))
+        print("mujoco.sysid after {:.0f} s: a loss of {:.4g}".format(*reached[-1]))
+
     with redirect_stdout(sys.stderr):  # Its progress.
-        fitted, _ = sysid.optimize(parameters, residual, max_iters=iterations, verbose=False)
-    seconds = time.process_time() - began
+        fitted, _ = sysid.optimize(
+            parameters,
+            residual,
+            max_iters=iterations,
+            verbose=False,
+            eps=_DIFFERENCE,
+            x_scale="jac",
+            iter_callback=note,
+        )
+    if not reached:
+        raise RuntimeError(
+            "mujoco.sysid found no step that lowers its loss, so it is no peer as it is set up"
+        )
+    seconds = min(spent for spent, loss in reached if loss <= _NEARLY * reached[-1][1])
 
     for parameter in fitted.values():
         parameter.apply_modifier(spec)

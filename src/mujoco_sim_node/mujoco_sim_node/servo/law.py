@@ -43,15 +43,15 @@ def restart(firmware: Record, position: float) -> None:
 def follow(servo: Record, firmware: Record, goal: float, span: float) -> None:
     """Move the internal target towards `goal` for `span` seconds, within its speed and acceleration."""
     distance = goal - firmware.target
-    if servo.max_acceleration == math.inf:
-        firmware.target += _clip(distance, servo.max_speed * span)
-        firmware.target_speed = 0.0
-        return
     change = servo.max_acceleration * span
     can_still_stop = math.sqrt(2 * servo.max_acceleration * abs(distance) + change**2 / 4) - change / 2
     wanted = _clip(distance / span, min(servo.max_speed, can_still_stop))
-    firmware.target_speed += _clip(wanted - firmware.target_speed, change)
-    firmware.target += firmware.target_speed * span
+    speed = firmware.target_speed + _clip(wanted - firmware.target_speed, change)
+    move = speed * span
+    if servo.max_acceleration == math.inf:
+        speed, move = 0.0, _clip(distance, servo.max_speed * span)
+    firmware.target_speed = speed
+    firmware.target += move
 
 
 @compiled

@@ -13,8 +13,10 @@ from servotwin_identify.engine.surrogate import Indices, Surrogate
 
 BLOCKS = 50
 _LEAST_TRAVEL = 6 * TICK_RAD
-_SEARCH_S = 150.0
-"""Of longer logs, the search sees a window of each block, and this much in all."""
+_WHOLE_S = 150.0
+"""Of longer logs, the search sees a window of each block: this much in all, or less with several joints."""
+_ALL_JOINTS_S, _FEWEST_S = 300.0, 50.0
+"""What it sees of all joints together, and at least of each. On a real arm, more chose no better models."""
 _SETTLE_S = 0.3
 """A window's start is not scored: the firmware's state there is a guess."""
 SEARCH_STEP_S = 0.004
@@ -41,16 +43,17 @@ class Blocked:
         readings, log = self.track.measured[self.training], self.track.log[self.training]
         return any(np.ptp(readings[log == each]) >= _LEAST_TRAVEL for each in np.unique(log))
 
-    def for_search(self, random: np.random.Generator, step: float) -> Self:
+    def for_search(self, random: np.random.Generator, step: float, joints: int) -> Self:
         """Cheaper to simulate: a longer step and, of long logs, windows."""
         track = replace(self.track, step=max(self.track.step, step))
-        if self.seconds <= _SEARCH_S:
+        if self.seconds <= _WHOLE_S:
             return replace(self, track=track)
+        share = min(max(_ALL_JOINTS_S / joints, _FEWEST_S), _WHOLE_S) / self.seconds
         rows = np.arange(len(self.block))
         edges = np.flatnonzero(np.diff(np.maximum.accumulate(self.block)) | np.diff(track.log)) + 1
         spans = []
         for first, stop in pairwise([0, *edges, len(rows)]):
-            if (length := round((stop - first) * _SEARCH_S / self.seconds)) > 1:
+            if (length := round((stop - first) * share)) > 1:
                 starts = random.integers(first, stop - length + 1, size=2)
                 start = max(starts, key=lambda start: np.ptp(track.samples["angle"][start : start + length]))
                 spans.append((start, start + length))

@@ -2,16 +2,18 @@
 
 import math
 
+import numpy as np
+
 from mujoco_sim_node.servo.law import Record
-from servotwin_identify.engine.vectors import inlined
+from servotwin_identify.engine.vectors import narrow
 
 # MuJoCo's default limit, as the acceleration that it asks for: 1/s and 1/s^2.
-_STOP_DAMPING, _STOP_STIFFNESS = 105.0, 2600.0
+_STOP_DAMPING, _STOP_STIFFNESS = np.array([105, 2600], np.float32)
 # The plant's backlash hinge: kg m^2 and N m s/rad.
-_PLAY_ARMATURE, _PLAY_DAMPING = 0.001, 0.01
+_PLAY_ARMATURE, _PLAY_DAMPING = np.array([0.001, 0.01], np.float32)
 
 
-@inlined
+@narrow
 def stop_torque(lane: Record, mass: float, force: float) -> float:
     """What the joint's limits add to `force`."""
     past = lane.angle - min(max(lane.angle, lane.lower), lane.upper)
@@ -19,7 +21,7 @@ def stop_torque(lane: Record, mass: float, force: float) -> float:
     return push if push * past < 0 else 0.0
 
 
-@inlined
+@narrow
 def speed_gained(servo: Record, lane: Record, mass: float, force: float, step: float) -> float:
     """In one step, with dry friction up to the lane's budget, and implicit damping."""
     holding = -lane.grip * (mass * lane.grip_rate * lane.velocity + force)
@@ -28,7 +30,7 @@ def speed_gained(servo: Record, lane: Record, mass: float, force: float, step: f
     return gained
 
 
-@inlined
+@narrow
 def move_with_play(
     servo: Record, lane: Record, inertia: float, force: float, outer: float, step: float
 ) -> None:

@@ -12,7 +12,7 @@ from mujoco_sim_node.servo.law import Record, Records, compiled
 from servotwin_core.units import Floats
 from servotwin_identify.engine import mechanics, vectors
 from servotwin_identify.engine.parameters import NEUTRAL
-from servotwin_identify.engine.vectors import LANES, VECTOR, accessor, inlined
+from servotwin_identify.engine.vectors import LANES, VECTOR, Table, accessor, inlined, narrow
 
 
 def _layout(integers: str, floats: str) -> np.dtype[np.void]:
@@ -30,13 +30,16 @@ SAMPLE = _layout("", "time angle inertia gravity tilt coriolis coupling enabled 
 """`angle` is where the loads were measured, `tilt` the slope of `gravity` with the joint's own angle, and
 `others` the torque with which the other motors make the supply sag."""
 
+_MAIL = _layout("cursor", "arrival")
+"""Which command a lane gets next, and when. Times need more digits than a table's floats have."""
+
 GIVEN = _layout("", " ".join((*(law.SERVO.names or ()), *NEUTRAL)))
 """One set of parameters."""
 
 _SERVO_FIELDS, _FIRMWARE_FIELDS = GIVEN.names or (), law.FIRMWARE.names or ()
 _LANE_FIELDS = (
     *("angle", "velocity", "play", "play_velocity", "position", "volts", "torque", "load", "budget"),
-    *("goal", "cursor", "arrival", "done", "share", "duty", "added", "added_next", "raised"),
+    *("goal", "until", "done", "share", "duty", "added", "added_next", "raised"),
     *("per_stribeck", "alpha", "power", "lower", "upper", "grip", "grip_rate"),
 )
 _GIVEN = len(_SERVO_FIELDS)
@@ -46,12 +49,13 @@ _firmware = accessor(_FIRMWARE_FIELDS, _GIVEN)
 _lane = accessor(_LANE_FIELDS, _GIVEN + len(_FIRMWARE_FIELDS))
 
 _follow, _control, _motor_current, _friction_budget = (
-    inlined(each.py_func) for each in (law.follow, law.control, law.motor_current, law.friction_budget)
+    narrow(each.py_func) for each in (law.follow, law.control, law.motor_current, law.friction_budget)
 )
-_ROUNDING = 1e-9
+_ROUNDING = np.float32(1e-5)
 """Of a step: times that differ by less are the same."""
-_NO_TIME = 1e-40
+_NO_TIME = np.float32(1e-12)
 """Of a step: the law can divide by it, and nothing moves in it."""
+_OPEN = np.float32(math.inf)
 _NOTHING = np.empty((2, 0, 0))
 _MAX_ACCELERATION, _MAX_CURRENT = map(_SERVO_FIELDS.index, ("max_acceleration", "max_current"))
 _STICKING = [_SERVO_FIELDS.index(name) for name in friction.TERMS if name.endswith(("stribeck", "quad"))]
@@ -79,7 +83,7 @@ def rollout(
 
 
 @inlined
-def _begin(table: Floats, index: int, run: Record, step: float) -> None:
+def _begin(table: Table, index: int, run: Record, step: float) -> None:
     servo, lane = _servo(table, index), _lane(table, index)
     servo.p, servo.i, servo.d = run.p, run.i, run.d
     servo.max_pwm = min(servo.max_pwm, run.max_pwm)
@@ -91,58 +95,55 @@ def _begin(table: Floats, index: int, run: Record, step: float) -> None:
     lane.position = lane.goal = run.start
     lane.angle, lane.velocity, lane.volts = run.start - servo.encoder_bias, run.start_velocity, run.supply
     lane.lower, lane.upper = min(run.lower, lane.angle), max(run.upper, lane.angle)
-    lane.grip, lane.grip_rate = run.grip, min(run.grip_rate, 1 / step)
-    lane.cursor = run.first_command
+    lane.grip, lane.grip_rate, lane.until = run.grip, min(run.grip_rate, 1 / step), 1
 
 
 @inlined
-def _deliver(table: Floats, index: int, run: Record, sent: Floats, goals: Floats, time: float) -> float:
-    """Hand over the commands that have arrived by `time`. Returns when the next one will."""
-    servo, lane = _servo(table, index), _lane(table, index)
-    cursor, delay = int(lane.cursor), servo.delay
+def _deliver(
+    table: Table, index: int, mail: Records, run: Record, sent: Floats, goals: Floats, time: float
+) -> None:
+    """Hand over the commands that have arrived by `time`."""
+    servo, lane, own = _servo(table, index), _lane(table, index), mail[index]
+    cursor, delay = own.cursor, servo.delay
     while cursor < run.stop_command and sent[cursor] + delay <= time:
         lane.goal = goals[cursor] * servo.target_scale + servo.target_offset
         cursor += 1
-    lane.cursor = cursor
-    arrival: float = sent[cursor] + delay if cursor < run.stop_command else math.inf
-    lane.arrival = arrival
-    return arrival
+    own.cursor, own.arrival = cursor, sent[cursor] + delay if cursor < run.stop_command else math.inf
 
 
-@inlined
-def _drive(table: Floats, lanes: int, now: float, step: float, ramped: bool, capped: bool) -> None:
-    """Run the firmware until each lane's next command, or the step's end.
+@narrow
+def _drive(table: Table, lanes: int, step: float, ramped: bool, capped: bool) -> None:
+    """Run the firmware for as much of the step as each lane's `until` says.
 
     Short loops with no branch let the processor work on several vectors at once. A limit that no lane has
     is set again within its loop, so that the compiler drops that part of the law.
     """
     if ramped:
         for index in range(lanes):
-            _move_target(table, index, now, step)
+            _move_target(table, index, step)
     else:
         for index in range(lanes):
-            _servo(table, index).max_acceleration = math.inf
-            _move_target(table, index, now, step)
+            _servo(table, index).max_acceleration = _OPEN
+            _move_target(table, index, step)
     if capped:
         for index in range(lanes):
             _add_duty(table, index, step)
     else:
         for index in range(lanes):
-            _servo(table, index).max_current = math.inf
+            _servo(table, index).max_current = _OPEN
             _add_duty(table, index, step)
 
 
-@inlined
-def _move_target(table: Floats, index: int, now: float, step: float) -> None:
+@narrow
+def _move_target(table: Table, index: int, step: float) -> None:
     lane = _lane(table, index)
-    until = min(max((lane.arrival - now) * (1 / step), 0.0), 1.0)
-    lane.share = until - lane.done if until - lane.done > _ROUNDING else _NO_TIME
-    lane.done = until
+    lane.share = lane.until - lane.done if lane.until - lane.done > _ROUNDING else _NO_TIME
+    lane.done, lane.until = lane.until, 1
     _follow(_servo(table, index), _firmware(table, index), lane.goal, lane.share * step)
 
 
-@inlined
-def _add_duty(table: Floats, index: int, step: float) -> None:
+@narrow
+def _add_duty(table: Table, index: int, step: float) -> None:
     servo, firmware, lane = _servo(table, index), _firmware(table, index), _lane(table, index)
     filtered = firmware.speed
     duty = _control(servo, firmware, lane.position, lane.velocity, lane.volts, lane.share * step)
@@ -151,13 +152,13 @@ def _add_duty(table: Floats, index: int, step: float) -> None:
     lane.duty += lane.share * duty
 
 
-@inlined
-def _set_budgets(table: Floats, lanes: int, stribeck: bool) -> None:
+@narrow
+def _set_budgets(table: Table, lanes: int, stribeck: bool) -> None:
     """The law's budget is linear in its Stribeck factor, and at the two ends needs no `exp`."""
     for index in range(lanes):
         servo, lane = _servo(table, index), _lane(table, index)
         servo.dtheta_stribeck = servo.alpha = 1.0
-        lane.budget = _friction_budget(servo, lane.torque, lane.load, math.inf)
+        lane.budget = _friction_budget(servo, lane.torque, lane.load, _OPEN)
     if not stribeck:
         return
     for index in range(lanes):
@@ -173,20 +174,23 @@ def _set_budgets(table: Floats, lanes: int, stribeck: bool) -> None:
         lane.budget += (at_rest - lane.budget) * vectors.exp2(lane.power)
 
 
-@inlined
+@narrow
 def _move(
-    table: Floats, lanes: int, run: Record, a: Record, b: Record, now: float, step: float, play: bool
+    table: Table, lanes: int, run: Record, a: Record, b: Record, part: float, step: float, play: bool
 ) -> None:
-    """One step, which starts between the samples `a` and `b`."""
-    part: float = (now - a.time) / (b.time - a.time)
-    measured = a.angle + part * (b.angle - a.angle)
-    inertia = a.inertia + part * (b.inertia - a.inertia)
-    gravity = a.gravity + part * (b.gravity - a.gravity)
-    tilt = a.tilt + part * (b.tilt - a.tilt)
-    coriolis = a.coriolis + part * (b.coriolis - a.coriolis)
-    coupling = a.coupling + part * (b.coupling - a.coupling)
-    height, lift = a.height + part * (b.height - a.height), a.lift
-    enabled, supply, sag, floor = a.enabled, run.supply - run.sag * a.others, run.sag, run.floor
+    """One step, which starts this `part` of the way from sample `a` to `b`."""
+    measured = _between(a.angle, b.angle, part)
+    inertia = _between(a.inertia, b.inertia, part)
+    gravity = _between(a.gravity, b.gravity, part)
+    tilt = _between(a.tilt, b.tilt, part)
+    coriolis = _between(a.coriolis, b.coriolis, part)
+    coupling = _between(a.coupling, b.coupling, part)
+    height, lift, enabled = _between(a.height, b.height, part), np.float32(a.lift), np.float32(a.enabled)
+    supply, sag, floor = (
+        np.float32(run.supply - run.sag * a.others),
+        np.float32(run.sag),
+        np.float32(run.floor),
+    )
     for index in range(lanes):
         servo, lane = _servo(table, index), _lane(table, index)
         turn = lane.angle + lane.play - measured
@@ -196,23 +200,38 @@ def _move(
         load = load + lane.added + part * (lane.added_next - lane.added)
         depth = servo.table_height - (height + lane.raised + lift * turn)
         lane.load = load + servo.table_stiffness * max(depth, 0.0) * lift
-    for index in range(lanes):
-        servo, lane = _servo(table, index), _lane(table, index)
         lane.torque = enabled * servo.kt * _motor_current(servo, lane.duty, lane.velocity, lane.volts)
+    if play:
+        for index in range(lanes):
+            _turn(table, index, inertia, coupling, step, True)
+    else:
+        for index in range(lanes):
+            _turn(table, index, inertia, coupling, step, False)
     for index in range(lanes):
-        servo, lane = _servo(table, index), _lane(table, index)
-        load, links, shaking = lane.load, inertia * servo.load_ratio, coupling * servo.load_ratio
-        mass = links + servo.armature
-        force = lane.torque + load + shaking - servo.friction_viscous * lane.velocity
-        stop = mechanics.stop_torque(lane, mass, force)
-        if play:
-            mechanics.move_with_play(servo, lane, links, force + stop, load + shaking, step)
-        else:
-            lane.velocity += mechanics.speed_gained(servo, lane, mass, force + stop, step)
-        lane.angle += step * lane.velocity
-        lane.position = lane.angle + lane.play + servo.encoder_bias
-        lane.load, lane.volts = load + stop, max(supply - sag * abs(lane.torque), floor)
+        lane = _lane(table, index)
+        lane.volts = max(supply - sag * abs(lane.torque), floor)
         lane.done = lane.duty = 0.0
+
+
+@narrow
+def _turn(table: Table, index: int, inertia: float, coupling: float, step: float, play: bool) -> None:
+    servo, lane = _servo(table, index), _lane(table, index)
+    load, links, shaking = lane.load, inertia * servo.load_ratio, coupling * servo.load_ratio
+    mass = links + servo.armature
+    force = lane.torque + load + shaking - servo.friction_viscous * lane.velocity
+    stop = mechanics.stop_torque(lane, mass, force)
+    if play:
+        mechanics.move_with_play(servo, lane, links, force + stop, load + shaking, step)
+    else:
+        lane.velocity += mechanics.speed_gained(servo, lane, mass, force + stop, step)
+    lane.angle += step * lane.velocity
+    lane.position = lane.angle + lane.play + servo.encoder_bias
+    lane.load = load + stop
+
+
+@inlined
+def _between(first: float, second: float, part: float) -> np.float32:
+    return np.float32(first + part * (second - first))
 
 
 def _compile(callees: int) -> Any:
@@ -220,7 +239,7 @@ def _compile(callees: int) -> Any:
 
     @compiled
     def simulate(
-        table: Floats,
+        table: Table,
         given: Floats,
         runs: Records,
         samples: Records,
@@ -234,7 +253,7 @@ def _compile(callees: int) -> Any:
     ) -> None:
         _ = callees
         used = len(given)
-        lanes = -(-used // VECTOR) * VECTOR
+        lanes, mail, span = -(-used // VECTOR) * VECTOR, np.zeros(LANES, _MAIL), np.float32(step)
         for number in range(len(runs)):
             run: Record = runs[number]
             began = samples[run.first]["time"]
@@ -243,7 +262,8 @@ def _compile(callees: int) -> Any:
                 for field in range(_GIVEN):
                     table[field, index] = given[min(index, used - 1), field]
                 _begin(table, index, run, step)
-                _deliver(table, index, run, sent, goals, began if run.midway else -math.inf)
+                mail[index].cursor = run.first_command
+                _deliver(table, index, mail, run, sent, goals, began if run.midway else -math.inf)
                 law.restart(_firmware(table, index), _lane(table, index).goal)
             ramped = table[_MAX_ACCELERATION, :lanes].min() < math.inf
             capped = table[_MAX_CURRENT, :lanes].min() < math.inf
@@ -264,20 +284,19 @@ def _compile(callees: int) -> Any:
                     enabled = samples[row]["enabled"]
 
                 _set_budgets(table, lanes, stribeck)
-                end = now + step * (1 - _ROUNDING)
-                while True:
-                    _drive(table, lanes, now, step, ramped, capped)
-                    if soonest >= end:
-                        break
-                    soonest, again = math.inf, False
+                end = now + step * (1 - np.float64(_ROUNDING))
+                while soonest < end:
                     for index in range(lanes):
-                        arrival = _lane(table, index).arrival
-                        if arrival < end:
-                            arrival, again = _deliver(table, index, run, sent, goals, arrival), True
-                        soonest = min(soonest, arrival)
-                    if not again:
-                        break
-                _move(table, lanes, run, samples[row], samples[row + 1], now, step, play)
+                        _lane(table, index).until = min(max((mail[index].arrival - now) / step, 0), 1)
+                    _drive(table, lanes, span, ramped, capped)
+                    soonest = math.inf
+                    for index in range(lanes):
+                        if mail[index].arrival < end:
+                            _deliver(table, index, mail, run, sent, goals, mail[index].arrival)
+                        soonest = min(soonest, mail[index].arrival)
+                _drive(table, lanes, span, ramped, capped)
+                a, b = samples[row], samples[row + 1]
+                _move(table, lanes, run, a, b, np.float32((now - a.time) / (b.time - a.time)), span, play)
 
                 while due < run.stop and samples[due]["time"] <= now + step:
                     early = now + step - samples[due]["time"]

@@ -1,44 +1,55 @@
-"""Records laid out field by field, so that a loop over them compiles to vector instructions.
+"""Records of 32-bit floats laid out field by field, so that a loop over them compiles to vector instructions.
 
 The law's functions take them as they take any record. They run several times as fast, provided that the
-loop calls no library function: hence the series here.
+loop calls no library function: hence the series here. Such a float resolves a ten-thousandth of a tick.
 """
 
 import math
 from collections.abc import Callable, Iterable
+from types import FunctionType
 from typing import Any
 
 import numpy as np
+from llvmlite.binding import get_host_cpu_features  # type: ignore[import-untyped]
 from numba import from_dtype, njit, types
 from numba.extending import intrinsic
+from numpy.typing import NDArray
 
-from servotwin_core.units import Floats
+Table = NDArray[np.float32]
+"""A row for each field, and a column for each lane."""
 
 LANES = 32
 """The most records in one table."""
-VECTOR = 8
+VECTOR = 16 if get_host_cpu_features().get("avx512f") else 8
 """Floats in the widest register. A multiple of this many lanes is quickest."""
 
 inlined: Callable[[Any], Any] = njit(error_model="numpy", forceinline=True, fastmath={"contract"})
 
-_BYTES = 8
-_MANTISSA_BITS = 52
-_EXPONENT_OF_ONE = 1023
-_LARGEST_POWER = 60.0
+_BYTES = 4
+_MANTISSA_BITS = 23
+_EXPONENT_OF_ONE = 127
+_HALF_TURN = np.float32(math.pi)
 
 
-def empty_table(rows: int) -> Floats:
+def narrow(function: Any) -> Any:
+    """As `inlined`, with every number in its text a 32-bit float. Numba would widen for them."""
+    code = function.__code__
+    numbers = tuple(np.float32(each) if type(each) in (int, float) else each for each in code.co_consts)
+    return inlined(FunctionType(code.replace(co_consts=numbers), function.__globals__))
+
+
+def empty_table(rows: int) -> Table:
     """It starts on a register's boundary: a vector that straddles two cache lines is slow to read back."""
-    spare = np.empty(rows * LANES + VECTOR)
+    spare = np.empty(rows * LANES + VECTOR, np.float32)
     first = -(spare.ctypes.data // _BYTES) % VECTOR
     return spare[first : first + rows * LANES].reshape(rows, LANES)
 
 
 def accessor(fields: Iterable[str], first_row: int) -> Any:
-    """A compiled `record(table, lane)`, for a table with a column for each lane and a row for each field."""
+    """A compiled `record(table, lane)`, whose fields are the rows from `first_row` on."""
     names = list(fields)
     offsets = [(first_row + row) * LANES * _BYTES for row in range(len(names))]
-    kind = from_dtype(np.dtype({"names": names, "formats": ["f8"] * len(names), "offsets": offsets}))
+    kind = from_dtype(np.dtype({"names": names, "formats": ["f4"] * len(names), "offsets": offsets}))
 
     def record(typing_context: Any, table: Any, lane: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -53,34 +64,39 @@ def accessor(fields: Iterable[str], first_row: int) -> Any:
 
 
 @inlined
-def exp2(power: float) -> float:
-    """To 1e-7 of its value. It levels off beyond 2 to the power of 60, each way."""
-    power = min(max(power, -_LARGEST_POWER), _LARGEST_POWER)
+def _power_of_two(whole: np.int32) -> np.float32:
+    return np.int32(whole + _EXPONENT_OF_ONE << _MANTISSA_BITS).view(np.float32)
+
+
+@inlined
+def _exponent(value: float) -> np.int32:
+    return np.int32((np.float32(value).view(np.int32) >> _MANTISSA_BITS) - _EXPONENT_OF_ONE)
+
+
+@narrow
+def exp2(power: float) -> Any:
+    """To 1e-4 of its value. It levels off beyond 2 to the power of 40, each way."""
+    power = min(max(power, -40), 40)
     whole = np.rint(power)
     x = (power - whole) * math.log(2)
     square = x * x
-    series = 1 + x + square * (1 / 2 + x * (1 / 6) + square * (1 / 24 + x * (1 / 120) + square * (1 / 720)))
-    bits = np.int64(np.int32(whole) + _EXPONENT_OF_ONE << _MANTISSA_BITS)
-    return float(series * bits.view(np.float64))
+    return (1 + x + square * (1 / 2 + x * (1 / 6) + square * (1 / 24))) * _power_of_two(np.int32(whole))
 
 
-@inlined
-def log2(value: float) -> float:
-    """Of a value that is not negative, to 1e-7."""
-    bits = np.float64(value * math.sqrt(2)).view(np.int64)
-    whole = (bits >> _MANTISSA_BITS) - _EXPONENT_OF_ONE
-    rest = value * np.int64(_EXPONENT_OF_ONE - whole << _MANTISSA_BITS).view(np.float64)
+@narrow
+def log2(value: float) -> Any:
+    """Of a value that is not negative, to 1e-5."""
+    whole = _exponent(value * math.sqrt(2))
+    rest = value * _power_of_two(-whole)
     x = (rest - 1) / (rest + 1)
     square = x * x
-    return float(
-        np.int32(whole) + 2 / math.log(2) * x * (1 + square * (1 / 3 + square * (1 / 5 + square * (1 / 7))))
-    )
+    return np.float32(whole) + 2 / math.log(2) * x * (1 + square * (1 / 3 + square * (1 / 5)))
 
 
-@inlined
-def sine_cosine(angle: float) -> tuple[float, float]:
+@narrow
+def sine_cosine(angle: Any) -> tuple[float, float]:
     """To 1e-4 within a quarter turn, and levelling off at a half turn."""
-    x = min(max(angle, -math.pi), math.pi) / 2
+    x = min(max(angle, -_HALF_TURN), _HALF_TURN) / 2
     square = x * x
     sine = x * (1 - square * (1 / 6 - square * (1 / 120 - square * (1 / 5040))))
     cosine = 1 - square * (1 / 2 - square * (1 / 24 - square * (1 / 720)))

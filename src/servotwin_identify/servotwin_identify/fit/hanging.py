@@ -121,7 +121,10 @@ class HangingFit:
 
     def _brief(self, subjects: list[Subject], step: float) -> list[Subject]:
         random = np.random.default_rng(self._settings["seed"])
-        return [replace(subject, data=subject.data.for_search(random, step)) for subject in subjects]
+        return [
+            replace(subject, data=subject.data.for_search(random, step, len(subjects)))
+            for subject in subjects
+        ]
 
     def _look(self, subjects: list[Subject]) -> list[Subject]:
         brief, each = (

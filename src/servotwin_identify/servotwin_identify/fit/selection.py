@@ -200,7 +200,7 @@ def _starts(problem: Problem, new: Collection[str]) -> Floats:
         np.where([each.name in _LAGS for each in problem.variables], problem.centre, problem.point),
     ]
     starts = (
-        tuple(change.get(index, each) for index, each in enumerate(base))
+        tuple(change.get(index, each) for index, each in enumerate(base.tolist()))
         for base in bases
         for change in changes
     )
