@@ -209,7 +209,7 @@ def test_seeded_pendulums_with_up_to_three_faults():
 
 def test_which_joints_move_goes_by_the_readings_and_not_by_the_surrogates_error():
     case = Case.of(simulate(PENDULUM, SWINGS, {}), PENDULUM, load_params(PENDULUM))
-    cancelled = case.reweighed(np.nan_to_num(case.measured), {}, 1.0)
+    cancelled = case.reweighed(np.nan_to_num(case.measured), {}, 1.0, {})
     assert list(cancelled.subjects) == ["pendulum"]
 
 

@@ -26,10 +26,21 @@ def test_a_sound_log_has_no_mistake_and_a_late_joint_in_it_comes_first():
     log = servotwin.load(SECOND / "spiral_as_sent.csv", "so101")
     sound = servotwin.diagnose(log, "so101").findings
     assert len(sound) <= 4 and not any(each.mistake for each in sound)
-    first = servotwin.diagnose(delayed(log, ["shoulder_lift"], 0.05), "so101").findings[0]
-    assert (first.joint, first.cause) == ("shoulder_lift", "delay") and first.size_ci[
-        0
-    ] < 0.05 < first.size_ci[1]
+    # This elbow has less friction than simulated and a small error of scale, which both hide a delay.
+    first = servotwin.diagnose(delayed(log, ["elbow_flex"], 0.05), "so101").findings[0]
+    assert (first.joint, first.cause) == ("elbow_flex", "delay")
+    assert first.size == pytest.approx(0.05, abs=0.015)
+
+
+def test_a_slow_swing_of_an_unloaded_joint_proves_no_fault_and_cannot_tell_a_delay_from_a_rate_limit():
+    log = servotwin.load(SHARED / "so101-arm/train/friction_gravity", "so101")
+    assert servotwin.diagnose(log, "so101").findings == ()
+    (only,) = servotwin.diagnose(delayed(log, ["gripper"], 0.05), "so101").findings
+    assert (only.joint, only.cause) == ("gripper", "delay") and "rate_limit" in only.alternatives
+
+
+def test_a_gain_and_a_friction_that_only_cancel_each_other_are_no_findings():
+    assert servotwin.diagnose(SHARED / "so101-arm/train/chirp_sweep", "so101").findings == ()
 
 
 def test_an_offset_that_is_too_small_for_a_finding_does_not_hide_a_late_joint():

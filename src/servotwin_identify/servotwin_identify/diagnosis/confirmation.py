@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
@@ -29,11 +30,8 @@ class Candidate:
     finding: Finding
     size: Size | None = None
     change: Change | None = None
-    lateness: float = 0.0
-    """Of a delay: the least by which it exceeds the other joints', on the scale of `Fault.distance`.
-
-    Such a finding needs to save less, as a servo with less friction than simulated hides much of its lag.
-    """
+    latest: bool = False
+    """Whether it is a delay whose whole interval lies well beyond those of the other joints."""
 
 
 @dataclass(frozen=True)
@@ -53,7 +51,8 @@ def confirm(mended: Case, state: State, candidates: Sequence[Candidate], unfitte
 
     Where the model is exact, that is tried with the servos' healthy differences in. Otherwise those could
     have been bent to suit a candidate. So it must then stand without them, remove a good part of its joints'
-    error, and help on the blocks that no fit has seen. Only errors of calibration stay in.
+    error, and help on the blocks that no fit has seen. Only errors of calibration stay in, and the
+    differences of a joint that is far later than the rest, since less friction would hide that lag.
 
     What the findings save together is divided in proportion to what each is missed by.
     """
@@ -75,20 +74,39 @@ def confirm(mended: Case, state: State, candidates: Sequence[Candidate], unfitte
         values = _taking(_taking(rest, simulated, others), fitted, chosen)
         return case, values, case.replay(values)
 
-    def errors(chosen: Sequence[Candidate]) -> Floats:
-        case, _, readings = replay(chosen, background)
+    @cache
+    def errors(left_out: tuple[int, ...], as_fitted: tuple[str, ...]) -> Floats:
+        """On all blocks and on the unseen ones, without some candidates and with some joints as fitted."""
+        chosen = [each for number, each in enumerate(candidates) if number not in left_out]
+        rest = background if state.is_exact else background | {joint: fitted[joint] for joint in as_fitted}
+        case, _, readings = replay(chosen, rest)
         return np.array([case.errors(readings), case.errors(readings, unseen=True)])
 
-    kept, with_all = {}, errors(candidates) if candidates else unfitted
-    for candidate in candidates:
-        without = errors([each for each in candidates if each is not candidate])
-        own = [mended.robot.index(name) for name in candidate.size.joints] if candidate.size else slice(None)
-        saved, unseen = np.minimum(without - with_all, math.pi)[:, own].sum(axis=1).tolist()
-        part = float(without[0].mean() if candidate.change else without[0, own].sum())
-        least = max(_LEAST_SAVED * part, _LEAST_SHARE * float(without[0].sum()))
-        much = unseen > 0 and saved > least / math.sqrt(max(candidate.lateness, 1))
-        if (saved > FELT_RAD and (state.is_exact or much)) or (candidate.change and candidate.change.certain):
-            kept[candidate.finding] = max(saved, 0.0)
+    def saving(numbers: tuple[int, ...]) -> float | None:
+        """What these candidates of the same joints save together. None if that is too little."""
+        first = candidates[numbers[0]]
+        latest = any(candidates[each].latest for each in numbers) and not state.is_exact
+        as_fitted = first.size.joints if first.size and latest else ()
+        without = errors(numbers, as_fitted)
+        own = [mended.robot.index(name) for name in first.size.joints] if first.size else slice(None)
+        saved, unseen = np.minimum(without - errors((), as_fitted), math.pi)[:, own].sum(axis=1).tolist()
+        part = float(without[0].mean() if first.change else without[0, own].sum())
+        much = unseen > 0 and saved > max(_LEAST_SAVED * part, _LEAST_SHARE * float(without[0].sum()))
+        certain = first.change and first.change.certain
+        return max(saved, 0.0) if certain or (saved > FELT_RAD and (state.is_exact or much)) else None
+
+    alone = {number: saved for number in range(len(candidates)) if (saved := saving((number,))) is not None}
+    kept = {}
+    for number, saved in alone.items():
+        # Two faults of one joint may each be needed only to cancel the other.
+        size = candidates[number].size
+        together = tuple(
+            each
+            for each in alone
+            if size and (other := candidates[each].size) and other.joints == size.joints
+        )
+        if state.is_exact or len(together) < 2 or saving(together) is not None:
+            kept[candidates[number].finding] = saved
     case, values, readings = replay([each for each in candidates if each.finding in kept], simulated)
     left = case.errors(readings)
     scale = max(float((unfitted - left).sum()), 0.0) / max(sum(kept.values()), 1e-12)

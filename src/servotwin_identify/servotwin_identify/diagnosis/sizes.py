@@ -220,7 +220,7 @@ def _is_clear(size: Size, found: Explanation, least: float) -> bool:
     for name in size.fault.parameters:
         axis, value = found.subject.axes[name], found.values[name]
         if any(
-            0 < end < math.inf and math.isclose(value, end, rel_tol=0.01) for end in (axis.low, axis.high)
+            0 < end < math.inf and math.isclose(value, end, rel_tol=0.05) for end in (axis.low, axis.high)
         ):
             return False
     return size.distance >= least and ends[0] * ends[1] > 0 and min(map(abs, ends)) > _CLEAR * least

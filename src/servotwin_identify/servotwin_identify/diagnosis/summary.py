@@ -105,16 +105,18 @@ def _candidates(
         widened = replace(size, interval=(size.interval[0] - doubt, size.interval[1] + doubt))
         if not (doubt and widened.interval[0] <= 0 <= widened.interval[1]):
             finding = advice.of_size(widened, state.explanations, registers_read)
-            yield Candidate(finding, size=widened, lateness=_lateness(size, state, dead_times))
+            yield Candidate(finding, size=widened, latest=_is_latest(size, state, dead_times))
 
 
-def _lateness(size: Size, state: State, dead_times: _DeadTimes) -> float:
-    """As `Candidate.lateness`."""
+def _is_latest(size: Size, state: State, dead_times: _DeadTimes) -> bool:
+    """As `Candidate.latest`."""
     others = [value for name, (value, _) in dead_times.items() if name not in size.joints]
     if size.fault is not FAULTS["delay"] or not others:
-        return 0.0
+        return False
     _, (least, _) = dead_times[size.joints[0]]
-    return size.fault.distance(least - float(np.median(others)), state.explanations[size.joints[0]].subject)
+    return (
+        size.fault.distance(least - float(np.median(others)), state.explanations[size.joints[0]].subject) > 1
+    )
 
 
 def _saved_by_mistakes(
