@@ -14,4 +14,8 @@
       <userTransports><transport_id>lan</transport_id></userTransports>
     </rtps>
   </participant>
+  <!-- A reader asks for what it missed, and acknowledges the rest, on a heartbeat. The default is one in 3 s. -->
+  <data_writer profile_name="servotwin_writer" is_default_profile="true">
+    <times><heartbeatPeriod><sec>0</sec><nanosec>200000000</nanosec></heartbeatPeriod></times>
+  </data_writer>
 </profiles>
