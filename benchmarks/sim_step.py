@@ -24,7 +24,8 @@ from mujoco_sim_node.batch import Batch
 from mujoco_sim_node.params import load_params
 from mujoco_sim_node.plant import Plant
 from servotwin_core.cores import cores
-from servotwin_core.robot import Base, Robot
+from servotwin_core.robot import Robot
+from servotwin_core.sections.simulation import Base
 
 SCENE = Path(__file__).parents[2] / "shared/data/robots/microban/scene.xml"
 TARGET = 1.5

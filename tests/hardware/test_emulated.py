@@ -8,7 +8,7 @@ import pytest
 
 from servo_emulator.server import Emulator
 from servo_hw_interface.backend import HardwareBackend
-from servotwin_core.robot import Limiters
+from servotwin_core.sections.joint import Limiters
 from support import builtin
 
 

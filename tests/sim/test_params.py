@@ -7,7 +7,7 @@ import pytest
 
 from mujoco_sim_node.params import load_params, parse_overrides, save_params
 from servotwin_core.errors import InputError
-from servotwin_core.robot import Simulation
+from servotwin_core.sections.simulation import Simulation
 from support import builtin
 
 ARM = builtin("so101")

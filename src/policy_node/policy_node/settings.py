@@ -8,8 +8,8 @@ from policy_node.policy_set import PolicySet
 from policy_node.velocity import Velocity, read_script
 from servotwin_core.errors import InputError
 from servotwin_core.policy_files import PolicyList, named_files
-from servotwin_core.robot import Positive, Robot
-from servotwin_core.schema import Number
+from servotwin_core.robot import Robot
+from servotwin_core.schema import Number, Positive
 from servotwin_core.settings import Commas, RobotSettings
 
 

@@ -10,10 +10,12 @@ from mujoco_sim_node.params import Params, load_params
 from replay_compare.metrics.figures import following
 from replay_compare.sent_targets import as_sent
 from replay_compare.transfer.factors import Factors
-from replay_compare.transfer.trial import Trial, Twist
+from replay_compare.transfer.trial import Trial
 from servotwin_core.errors import InputError
 from servotwin_core.log import Log
-from servotwin_core.robot import Base, Robot
+from servotwin_core.robot import Robot
+from servotwin_core.sections.simulation import Base
+from servotwin_core.units import Twist
 from servotwin_identify import diagnosis
 from servotwin_identify.diagnosis import Diagnosis
 from servotwin_identify.engine.stage import as_logged

@@ -15,7 +15,7 @@ from servotwin_core.log import Log, Series
 from servotwin_core.robot import Robot
 from servotwin_core.safety.gate import SafetyGate
 from servotwin_core.support import FALLEN_UP_Z
-from servotwin_core.units import Floats
+from servotwin_core.units import Floats, Twist
 
 
 class Tick(NamedTuple):
@@ -96,7 +96,7 @@ def start_episode(plant: Plant, policy: Restartable, twists: Floats, seed: int) 
     return drive(robot, policy, plant, twists)
 
 
-def check_command(command: tuple[float, float, float]) -> None:
+def check_command(command: Twist) -> None:
     if not all(abs(each) <= _FASTEST for each in command):
         raise InputError(f"--command is in m/s and rad/s, at most {_FASTEST} each; got {command}")
 

@@ -11,9 +11,9 @@ from pathlib import Path
 from replay_compare.playback import Playback
 from servotwin_core import topics
 from servotwin_core.outlet import Joints
-from servotwin_core.robot import Positive
 from servotwin_core.ros.host import Host, run_node
 from servotwin_core.ros.outlet import RosOutlet
+from servotwin_core.schema import Positive
 from servotwin_core.settings import Commas, RobotSettings
 from servotwin_logs import formats
 

@@ -11,7 +11,8 @@ from replay_compare.comparison import Comparison, compare, mean_figures
 from replay_compare.replay import as_replay, replay
 from replay_compare.sent_targets import as_sent
 from servotwin_core.log import Log, Series
-from servotwin_core.robot import Base, Robot
+from servotwin_core.robot import Robot
+from servotwin_core.sections.simulation import Base
 from servotwin_core.support import Support
 from servotwin_identify.engine.stage import fine_times
 from servotwin_identify.ground.support import find_footing

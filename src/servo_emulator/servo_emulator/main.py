@@ -13,7 +13,8 @@ from typing import get_args
 from mujoco_sim_node.params import Params, load_params, parse_overrides
 from servo_emulator.faults import parse_faults
 from servotwin_core.errors import ServotwinError
-from servotwin_core.robot import Base, Robot, load_robot
+from servotwin_core.robot import Robot, load_robot
+from servotwin_core.sections.simulation import Base
 
 _Handler = Callable[..., object] | int | None
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)

@@ -15,9 +15,12 @@ from servotwin_core.catalogue import SERVOS, ServoType
 from servotwin_core.errors import InputError, unknown
 from servotwin_core.files import expanded
 from servotwin_core.log import Log
-from servotwin_core.robot import Base, Gains, Robot, Supply, load_robot
+from servotwin_core.robot import Robot, Supply, load_robot
 from servotwin_core.schema import read_yaml
+from servotwin_core.sections.joint import Gains
 from servotwin_core.sections.servo import ServoFile, load_servo
+from servotwin_core.sections.simulation import Base
+from servotwin_core.units import Twist
 from servotwin_logs import formats
 from servotwin_logs.cleaning.servo_ticks import unmounted
 from servotwin_logs.cleaning.time_range import cut
@@ -188,7 +191,7 @@ def diagnose(
     robot: RobotLike | None = None,
     *,
     policy: File | None = None,
-    command: tuple[float, float, float] | None = None,
+    command: Twist | None = None,
     hanging: _LogLike | None = None,
     model: File | None = None,
     base: Base | None = None,

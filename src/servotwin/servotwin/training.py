@@ -13,6 +13,7 @@ from servotwin.builtin import params_file, policy_file
 from servotwin_core.errors import InputError, shell_command
 from servotwin_core.files import expanded
 from servotwin_core.policy_files import named_files
+from servotwin_core.units import Twist
 
 if TYPE_CHECKING:
     from servotwin_core.robot import Robot
@@ -34,7 +35,7 @@ def adapt(
     model: File | None = None,
     params: "Fit | File | None" = None,
     set: Mapping[str, float] | None = None,
-    command: tuple[float, float, float] | None = None,
+    command: Twist | None = None,
     minutes: float | None = None,
     seed: int = 0,
     jobs: int | None = None,

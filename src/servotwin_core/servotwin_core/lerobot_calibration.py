@@ -6,8 +6,8 @@ from typing import Annotated, Literal, Self
 from pydantic import BeforeValidator, Field, RootModel, model_validator
 
 from servotwin_core.errors import InputError
-from servotwin_core.robot import Joint
 from servotwin_core.schema import Section, Whole, not_a_switch, read_json, validate
+from servotwin_core.sections.joint import Joint
 from servotwin_core.units import TICK_RAD
 
 NEARLY_A_TURN_RAD = 5.4

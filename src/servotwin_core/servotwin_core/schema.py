@@ -1,6 +1,7 @@
 """Validation of users' YAML and JSON files, with messages that give the file, the key and the choices."""
 
 import json
+import math
 import re
 from collections import Counter
 from collections.abc import Mapping
@@ -13,6 +14,7 @@ from pydantic import (
     BaseModel,
     BeforeValidator,
     ConfigDict,
+    Field,
     ValidationError,
     ValidationInfo,
     model_validator,
@@ -74,7 +76,15 @@ def _beside_file(path: Path, info: ValidationInfo) -> Path:
     return (folder / expanded(path)).absolute()
 
 
+def _radians(angle: float) -> float:
+    if abs(angle) > 2 * math.pi + 0.01:
+        raise ValueError(f"{angle:g} is more than a turn; angles are in radians, not degrees or ticks")
+    return angle
+
+
 Number = Annotated[float, BeforeValidator(not_a_switch)]
+Positive = Annotated[Number, Field(gt=0)]
+Angle = Annotated[Number, AfterValidator(_radians)]
 Whole = Annotated[int, BeforeValidator(not_a_switch)]
 NearbyPath = Annotated[Path, AfterValidator(_beside_file)]
 """A path that is relative to the file which holds it."""

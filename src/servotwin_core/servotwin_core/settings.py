@@ -6,8 +6,9 @@ from typing import Annotated, Any, TypeVar
 from pydantic import BeforeValidator, ConfigDict, Field
 
 from servotwin_core.policy_files import PolicyList
-from servotwin_core.robot import Base, Positive, Robot, load_robot
-from servotwin_core.schema import Section
+from servotwin_core.robot import Robot, load_robot
+from servotwin_core.schema import Positive, Section
+from servotwin_core.sections.simulation import Base
 
 _Item = TypeVar("_Item")
 

@@ -8,8 +8,9 @@ from pydantic import Field
 
 from servotwin_core.errors import InputError
 from servotwin_core.log import Log
-from servotwin_core.robot import Joint, Robot
+from servotwin_core.robot import Robot
 from servotwin_core.schema import Number, Section, validate
+from servotwin_core.sections.joint import Joint
 
 _Size = Annotated[Number, Field(ge=0)]
 SAME_LIMIT = 0.05

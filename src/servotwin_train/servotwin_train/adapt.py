@@ -24,8 +24,9 @@ from servotwin_core import __version__
 from servotwin_core.cores import cores
 from servotwin_core.errors import InputError
 from servotwin_core.files import naming_os_errors, write_whole
+from servotwin_core.units import Twist
 from servotwin_train.cures import Cure, find_cures
-from servotwin_train.environment.commands import Twist, usual_commands
+from servotwin_train.environment.commands import usual_commands
 from servotwin_train.environment.conditions import Conditions
 from servotwin_train.environment.walkers import Walkers
 from servotwin_train.examination import LEAST_SPEED, examine

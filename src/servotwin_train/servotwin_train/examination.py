@@ -9,7 +9,7 @@ import numpy as np
 from replay_compare.sweep.episode import Episode, Experiment
 from replay_compare.sweep.figures import Row, measure, summarise
 from servotwin_core.robot import Robot
-from servotwin_train.environment.commands import Twist
+from servotwin_core.units import Twist
 from servotwin_train.environment.conditions import Conditions
 
 VARIED = "forward, varied"

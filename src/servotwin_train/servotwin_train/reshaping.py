@@ -10,8 +10,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from replay_compare.sweep.figures import AS_SPEED
-from servotwin_core.units import Floats
-from servotwin_train.environment.commands import Twist
+from servotwin_core.units import Floats, Twist
 from servotwin_train.environment.walkers import Walkers
 from servotwin_train.network import Network
 

@@ -3,8 +3,8 @@
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from servotwin_core.units import Twist
 from servotwin_train.cures import Cure
-from servotwin_train.environment.commands import Twist
 from servotwin_train.examination import LEAST_SPEED, Examination
 
 _MOST_CREEP = 0.25

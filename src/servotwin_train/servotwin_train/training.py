@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from servotwin_core.units import Twist
 from servotwin_train import distillation, reinforcement, reshaping
-from servotwin_train.environment.commands import Twist
 from servotwin_train.environment.conditions import Conditions
 from servotwin_train.environment.walkers import Walkers
 from servotwin_train.network import Network

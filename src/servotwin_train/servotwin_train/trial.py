@@ -8,8 +8,7 @@ import numpy as np
 
 from replay_compare.closed_loop import SETTLE_S
 from replay_compare.sweep.figures import AS_SPEED
-from servotwin_core.units import Floats
-from servotwin_train.environment.commands import Twist
+from servotwin_core.units import Floats, Twist
 from servotwin_train.environment.conditions import Conditions
 from servotwin_train.environment.reward import Gait
 from servotwin_train.environment.walkers import Walkers

@@ -6,8 +6,8 @@ from typing import Annotated, Self
 from pydantic import BeforeValidator, Field, PlainSerializer
 
 from servotwin_core.catalogue import ServoType
-from servotwin_core.robot import Limiters, Positive
-from servotwin_core.schema import Number, Section, validate
+from servotwin_core.schema import Number, Positive, Section, validate
+from servotwin_core.sections.joint import Limiters
 from servotwin_core.units import TICK_RAD
 
 _Size = Annotated[Number, Field(ge=0)]

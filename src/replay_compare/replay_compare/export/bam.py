@@ -21,7 +21,7 @@ from replay_compare.export.servos import (
     dropping,
 )
 from servotwin_core.catalogue import SERVOS
-from servotwin_core.robot import Joint
+from servotwin_core.sections.joint import Joint
 
 _SIDES = ("motor", "external")
 _IN_FILE = {*COMPLETE["m6"], *TERMS, "error_gain_ratio"}

@@ -21,7 +21,8 @@ from replay_compare.export.rivals import ON_JOINT, remove_rivals
 from replay_compare.export.servos import FLOOR, IMU, IN_TABLE, Servos, Step, drop_all_but, dropping
 from servotwin_core.errors import InputError
 from servotwin_core.log import Pendulum
-from servotwin_core.robot import Gains, Robot
+from servotwin_core.robot import Robot
+from servotwin_core.sections.joint import Gains
 
 # A servo as MuJoCo's own position actuator and joint.
 

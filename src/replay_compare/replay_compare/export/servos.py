@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from mujoco_sim_node.params import Params, ServoParams
 from mujoco_sim_node.servo.parameters import IMU_TURN
-from servotwin_core.robot import Joint, Limiters, Robot
+from servotwin_core.robot import Robot
+from servotwin_core.sections.joint import Joint, Limiters
 
 Changes = dict[str, float]
 """New values for some of a servo's parameters."""

@@ -17,8 +17,9 @@ from replay_compare.export.result import Export, Format, Loss, Runs, Yardstick
 from replay_compare.export.servos import Servos
 from servotwin_core.errors import InputError
 from servotwin_core.log import Log
-from servotwin_core.robot import Base, Robot
+from servotwin_core.robot import Robot
 from servotwin_core.schema import read_json
+from servotwin_core.sections.simulation import Base
 from servotwin_identify.fit import load_fit
 from servotwin_identify.ground.support import find_footing
 from servotwin_logs.destination import staged

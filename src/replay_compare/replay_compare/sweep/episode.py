@@ -26,7 +26,7 @@ from servotwin_core.errors import InputError
 from servotwin_core.log import Log, Series
 from servotwin_core.robot import Robot
 from servotwin_core.support import FALLEN_UP_Z
-from servotwin_core.units import Floats
+from servotwin_core.units import Floats, Twist
 
 
 def _set_condition(plant: Plant, robot: Robot, params: Params, condition: Condition, seed: int) -> None:
@@ -97,7 +97,7 @@ class Experiment:
     policy: Path
     """An ONNX file."""
     params: Params
-    command: tuple[float, float, float]
+    command: Twist
     """vx, vy in m/s and wz in rad/s."""
     duration: float = 10.0
     """Seconds at that command."""

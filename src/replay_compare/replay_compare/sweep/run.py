@@ -20,6 +20,7 @@ from replay_compare.sweep.mistakes import Reason, find_reasons
 from replay_compare.sweep.plan import Condition, Plan
 from servotwin_core.cores import cores
 from servotwin_core.errors import InputError, ServotwinError
+from servotwin_core.units import Twist
 
 # Spreads runs over processes, which end when the sweep does, however it ends.
 
@@ -96,7 +97,7 @@ class Sweep:
 
     robot: str
     policy: str
-    command: tuple[float, float, float]
+    command: Twist
     """vx, vy in m/s and wz in rad/s."""
     duration_s: float
     plan: Plan

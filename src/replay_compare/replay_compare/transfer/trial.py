@@ -27,12 +27,10 @@ from servotwin_core.errors import InputError
 from servotwin_core.log import Log
 from servotwin_core.samples.series import held_at
 from servotwin_core.support import Support
-from servotwin_core.units import Floats
+from servotwin_core.units import Floats, Twist
 from servotwin_identify.diagnosis import Falls, Finding, Term, Transfer
 from servotwin_identify.engine.stage import stage
 from servotwin_logs.cleaning.angles import require_radians
-
-Twist = tuple[float, float, float]
 
 _LONGEST_S = 20.0
 _AFTER_A_FALL_S = 10.0

@@ -26,7 +26,7 @@ from servo_emulator.dynamixel.table import (
     model_of,
     resolve,
 )
-from servotwin_core.robot import Joint
+from servotwin_core.sections.joint import Joint
 
 # Units and codes of the e-Manual.
 _VELOCITY_TICK_S = 0.229 * TURN / 60

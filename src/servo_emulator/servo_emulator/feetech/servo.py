@@ -9,7 +9,7 @@ from servo_emulator.devices.overload import TripTimer
 from servo_emulator.devices.registers import Memory
 from servo_emulator.devices.servo import Servo
 from servo_emulator.feetech.table import BAUD_RATES, SIZE, STORED, TABLE
-from servotwin_core.robot import Joint
+from servotwin_core.sections.joint import Joint
 
 # Units and codes of Feetech's memory table.
 _ACCELERATION_TICK_S2 = 100

@@ -17,7 +17,7 @@ from servo_hw_interface.calibration.robot_file import (
 from servo_hw_interface.families.family import reach
 from servo_hw_interface.families.registers import FIX, Values
 from servotwin_core.errors import ServotwinError
-from servotwin_core.robot import Joint
+from servotwin_core.sections.joint import Joint
 
 _LEAST_TURN_RAD = math.radians(5)
 """Well beyond backlash and a hand's tremor."""

@@ -16,7 +16,8 @@ from servotwin_core.lerobot_calibration import (
     load_calibration,
     travel_of,
 )
-from servotwin_core.robot import Joint, Robot
+from servotwin_core.robot import Robot
+from servotwin_core.sections.joint import Joint
 from servotwin_core.units import TICK_RAD
 
 _SHORT_RAD = 1.0

@@ -16,8 +16,9 @@ from ruamel.yaml.representer import RoundTripRepresenter, SafeRepresenter
 from servo_hw_interface.angles import CENTRE_TICK, TURN_TICKS
 from servotwin_core.errors import InputError
 from servotwin_core.files import expanded, write_whole
-from servotwin_core.robot import Joint, Robot, load_robot
+from servotwin_core.robot import Robot, load_robot
 from servotwin_core.schema import read_bytes, validate
+from servotwin_core.sections.joint import Joint
 from servotwin_core.sections.sensors import Imu
 from servotwin_core.sections.servo import is_servo_file
 from servotwin_core.units import TICK_RAD

@@ -15,7 +15,7 @@ from servo_hw_interface.control.supply import voltage_problem
 from servo_hw_interface.families.family import RETURN_DELAY_S, ServoFamily
 from servo_hw_interface.families.registers import Difference, Values, rounded_down
 from servotwin_core.errors import ServotwinError
-from servotwin_core.robot import Joint
+from servotwin_core.sections.joint import Joint
 from servotwin_core.units import TICK_RAD
 
 # The settings that outlast a power cycle, and where they differ from what the robot file needs.

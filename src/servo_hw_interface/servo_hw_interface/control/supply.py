@@ -12,7 +12,8 @@ from servo_hw_interface.families.family import VOLTAGE_UNIT
 from servo_hw_interface.families.registers import Values
 from servotwin_core.backend import Reading
 from servotwin_core.catalogue import FULL_2S_PACK_V
-from servotwin_core.robot import Joint, Robot
+from servotwin_core.robot import Robot
+from servotwin_core.sections.joint import Joint
 from servotwin_core.units import Floats
 
 _READING_ERROR_V = 0.2

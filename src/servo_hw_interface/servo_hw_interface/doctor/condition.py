@@ -9,7 +9,7 @@ from servo_hw_interface.doctor.report import Finding, ServoState
 from servo_hw_interface.families.family import VOLTAGE_UNIT
 from servo_hw_interface.families.registers import Values
 from servotwin_core.catalogue import find_model
-from servotwin_core.robot import Joint
+from servotwin_core.sections.joint import Joint
 
 _WARM_MARGIN_C = 10
 _CLEAR_HOME_RAD = 0.3

@@ -11,7 +11,7 @@ from servo_hw_interface.angles import LAST_TICK
 from servo_hw_interface.bus.protocols import Framing
 from servo_hw_interface.families.registers import Block, Difference, Register, Values
 from servotwin_core.errors import InputError
-from servotwin_core.robot import Joint
+from servotwin_core.sections.joint import Joint
 
 VOLTAGE_UNIT = 0.1
 """V for one count of `voltage`, `min_voltage` and `max_voltage`."""

@@ -15,7 +15,7 @@ from servo_hw_interface.families.registers import (
     low_duty,
     rounded_down,
 )
-from servotwin_core.robot import Joint
+from servotwin_core.sections.joint import Joint
 from servotwin_core.units import TICK_RAD
 
 _BLOCKS = (

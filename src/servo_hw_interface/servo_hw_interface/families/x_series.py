@@ -27,7 +27,7 @@ from servo_hw_interface.families.registers import (
     rounded_down,
 )
 from servotwin_core.catalogue import SERVOS
-from servotwin_core.robot import Joint
+from servotwin_core.sections.joint import Joint
 
 _BLOCKS = (
     Block(

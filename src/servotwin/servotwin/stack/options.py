@@ -8,9 +8,9 @@ from pydantic import AfterValidator, Field, model_validator
 from policy_node.motions import MOTIONS
 from servotwin_core.files import expanded
 from servotwin_core.policy_files import PolicyList
-from servotwin_core.robot import Base, Positive
 from servotwin_core.ros.environment import Network
-from servotwin_core.schema import Number
+from servotwin_core.schema import Number, Positive
+from servotwin_core.sections.simulation import Base
 from servotwin_core.settings import Commas, Parameters, Seed
 
 EMULATED = "emulated"

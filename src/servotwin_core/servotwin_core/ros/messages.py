@@ -7,13 +7,12 @@ import numpy as np
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 
 from servotwin_core.backend import Status
-from servotwin_core.units import Floats
+from servotwin_core.units import Floats, stamp_parts
 
 
 def set_stamp(stamp: Any, seconds: float) -> None:
     """Fill in a `builtin_interfaces/Time`."""
-    whole = int(seconds)
-    stamp.sec, stamp.nanosec = divmod(whole * 10**9 + round((seconds - whole) * 1e9), 10**9)
+    stamp.sec, stamp.nanosec = stamp_parts(seconds)
 
 
 def seconds_of(message: Any) -> float:

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, Self, get_args
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
 from servotwin_core.errors import unknown
-from servotwin_core.schema import Number, Section, Whole, not_a_switch
+from servotwin_core.schema import Number, Positive, Section, Whole, not_a_switch
 
 _TermName = Literal[
     "joint_pos",
@@ -92,7 +92,6 @@ def _by_joint(value: Any) -> Any:
     return value if isinstance(value, Mapping) else {EVERY_JOINT: value}
 
 
-_Positive = Annotated[Number, Field(gt=0)]
 _Share = Annotated[Number, Field(gt=0, le=1)]
 _Numbers = Annotated[tuple[Number, ...], Field(min_length=1), BeforeValidator(_listed)]
 _End = Annotated[float, Field(allow_inf_nan=True), BeforeValidator(not_a_switch)]
@@ -114,7 +113,7 @@ class TermSpec(Section):
     """The joints that it covers, if not the driven ones."""
     relative: bool | None = None
     """Whether the default pose is subtracted. By default it is from `joint_pos`, and not from `targets`."""
-    period_s: _Positive | None = None
+    period_s: Positive | None = None
     """Length of one cycle of `phase`."""
     values: Annotated[tuple[Number, ...], Field(min_length=1)] | None = None
     """What `constant`, `head_command` or `body_command` holds."""
@@ -151,8 +150,8 @@ class TermSpec(Section):
 class VoltageScaling(Section):
     """Multiplies the action's scale by `nominal / supply`, so that a flat battery pushes as hard."""
 
-    nominal: _Positive
-    range: Annotated[tuple[_Positive, _Positive], AfterValidator(_rising)]
+    nominal: Positive
+    range: Annotated[tuple[Positive, Positive], AfterValidator(_rising)]
     """Volts between which the measured supply is clamped."""
     smoothing_s: Annotated[Number, Field(ge=0)] = 0.0
     """The time constant of a low-pass on the measured supply, so that a step's sag does not feed back."""
@@ -173,7 +172,7 @@ class ActionSpec(Section):
     voltage_scaling: VoltageScaling | None = None
     low_pass: Annotated[dict[str, _Share], BeforeValidator(_by_joint)] = Field(default_factory=dict)
     """The new target's share in `a * new + (1 - a) * previous`."""
-    rate_limit: Annotated[dict[str, _Positive], BeforeValidator(_by_joint)] = Field(default_factory=dict)
+    rate_limit: Annotated[dict[str, Positive], BeforeValidator(_by_joint)] = Field(default_factory=dict)
     """rad/s."""
 
 

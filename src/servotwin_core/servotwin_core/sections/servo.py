@@ -8,9 +8,8 @@ from pydantic import AfterValidator, Field, model_validator
 
 from servotwin_core.catalogue import SERVOS, ServoType, find_servo, from_data_sheet
 from servotwin_core.errors import unknown
-from servotwin_core.schema import Number, Section, Whole, read_yaml, validate
+from servotwin_core.schema import Number, Positive, Section, Whole, read_yaml, validate
 
-_Positive = Annotated[Number, Field(gt=0)]
 _Volts = Annotated[Number, Field(gt=0, le=30)]
 _FIRMWARE = (
     "error_gain",
@@ -40,11 +39,11 @@ class DataSheet(Section):
     """The maker's figures at one voltage."""
 
     voltage: _Volts
-    stall_torque: _Positive
+    stall_torque: Positive
     """N m."""
-    stall_current: _Positive
+    stall_current: Positive
     """Amperes."""
-    no_load_speed: _Positive
+    no_load_speed: Positive
     """rad/s."""
     coreless: bool = False
 

@@ -5,7 +5,8 @@ from dataclasses import replace
 
 from mujoco_sim_node.params import Params, load_params
 from servotwin_core.log import Log
-from servotwin_core.robot import Base, Robot
+from servotwin_core.robot import Robot
+from servotwin_core.sections.simulation import Base
 from servotwin_identify.diagnosis.merging import merged, with_disagreements
 from servotwin_identify.diagnosis.one_log import diagnose_log
 from servotwin_identify.diagnosis.result import Diagnosis, Falls, Finding, JointGap, Term, Transfer

@@ -10,7 +10,8 @@ import numpy as np
 from mujoco_sim_node.params import Params
 from servotwin_core.errors import InputError
 from servotwin_core.log import Log
-from servotwin_core.robot import Base, Robot
+from servotwin_core.robot import Robot
+from servotwin_core.sections.simulation import Base
 from servotwin_identify.diagnosis.case import Case
 from servotwin_identify.diagnosis.changes import Change, State
 from servotwin_identify.diagnosis.checks import Setup, check_setup, check_supply

@@ -12,11 +12,12 @@ from mujoco_sim_node.plant import Plant
 from mujoco_sim_node.scene.pendulum import pendulum_plant
 from servotwin_core.errors import InputError
 from servotwin_core.log import Log, Series
-from servotwin_core.robot import Limiters, Robot
+from servotwin_core.robot import Robot
 from servotwin_core.samples.series import first_known, placed
 from servotwin_core.samples.stretches import sampled
 from servotwin_core.samples.target_timing import subdivided
 from servotwin_core.schema import validate
+from servotwin_core.sections.joint import Limiters
 from servotwin_core.units import Floats
 from servotwin_logs.recorded_settings import differences, require_recorded_settings, wanted_settings
 

@@ -14,8 +14,9 @@ from mujoco_sim_node.servo.friction import MODELS
 from servotwin_core.cores import cores
 from servotwin_core.errors import InputError
 from servotwin_core.log import Log
-from servotwin_core.robot import Base, Robot
+from servotwin_core.robot import Robot
 from servotwin_core.samples.target_timing import target_doubt
+from servotwin_core.sections.simulation import Base
 from servotwin_core.support import overall
 from servotwin_core.units import Bools, Floats
 from servotwin_identify.engine import blocks

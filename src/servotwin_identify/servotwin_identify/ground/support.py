@@ -11,8 +11,9 @@ from mujoco_sim_node.scene.guide import Guided
 from mujoco_sim_node.scene.legs import Legs
 from servotwin_core.errors import InputError
 from servotwin_core.log import Log, Series
-from servotwin_core.robot import Base, Robot
+from servotwin_core.robot import Robot
 from servotwin_core.samples.series import interpolated
+from servotwin_core.sections.simulation import Base
 from servotwin_core.support import FALLEN_UP_Z, TOPPLING_UP_Z, Guiding, Support
 from servotwin_core.units import TICK_RAD, Floats
 from servotwin_identify.engine.driving import commanded_readings

@@ -1,6 +1,5 @@
 """Serialises what a run's channels are sent as ROS would, with no ROS."""
 
-import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -10,7 +9,7 @@ from servotwin_core import topics
 from servotwin_core.backend import ImuSample
 from servotwin_core.outlet import Diagnostics, Joints
 from servotwin_core.skeleton import Transform
-from servotwin_core.units import Floats
+from servotwin_core.units import Floats, stamp_parts
 from servotwin_logs.bag.cdr import jazzy
 from servotwin_logs.bag.sensors import SENSORS, message
 
@@ -24,10 +23,7 @@ def encoded(kind: str, stamp: float, content: Any) -> bytes:
 
 
 def _header(stamp: float, frame: str = "") -> Any:
-    whole = math.floor(stamp)
-    time = message(
-        "builtin_interfaces/msg/Time", *divmod(whole * 10**9 + round((stamp - whole) * 1e9), 10**9)
-    )
+    time = message("builtin_interfaces/msg/Time", *stamp_parts(stamp))
     return message("std_msgs/msg/Header", time, frame)
 
 

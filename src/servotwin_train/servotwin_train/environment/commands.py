@@ -5,9 +5,7 @@ import math
 import numpy as np
 
 from servotwin_core.robot import Robot
-from servotwin_core.units import Floats
-
-Twist = tuple[float, float, float]
+from servotwin_core.units import Floats, Twist
 
 _EASY_FROUDE = 0.24
 """An easy walk's speed, over the root of gravity times the height of the centre of mass."""

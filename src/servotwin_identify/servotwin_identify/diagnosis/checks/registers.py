@@ -3,7 +3,7 @@
 import math
 from statistics import mode
 
-from servotwin_core.robot import Gains
+from servotwin_core.sections.joint import Gains
 from servotwin_identify.diagnosis.checks.setup import Setup
 from servotwin_logs.recorded_settings import SAME_LIMIT, recorded_settings, recorded_wiring, rewired
 
