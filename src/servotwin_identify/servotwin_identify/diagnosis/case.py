@@ -53,8 +53,8 @@ class Case:
     """By joint, as `Subject.whiteness`."""
     unevenness: float = 1.0
     """As `Subject.unevenness`."""
-    lacking: Mapping[str, float] = field(default_factory=dict)
-    """By joint, as `Subject.lacking`."""
+    error_floor: Mapping[str, float] = field(default_factory=dict)
+    """By joint, as `Subject.error_floor`."""
     walks: bool = False
     """Whether it is a robot that stands on its feet, and so has no table."""
 
@@ -136,7 +136,7 @@ class Case:
             if data.moves:
                 servo, whiteness = self.params[name], self.whiteness.get(name, 1.0)
                 subject = Subject(
-                    data, servo, plausible(servo), whiteness, self.unevenness, self.lacking.get(name, 0.0)
+                    data, servo, plausible(servo), whiteness, self.unevenness, self.error_floor.get(name, 0.0)
                 )
                 if self.defects is not None:
                     subject = subject.with_track(measured=measured - self.defects[:, self.robot.index(name)])
@@ -157,9 +157,9 @@ class Case:
         )
         defects = None if self.defects is None else sign * self.defects[:, order]
         names = self.robot.names
-        whiteness, lacking = (
+        whiteness, error_floor = (
             {name: own[names[each]] for name, each in zip(names, order, strict=True) if names[each] in own}
-            for own in (self.whiteness, self.lacking)
+            for own in (self.whiteness, self.error_floor)
         )
         return replace(
             self,
@@ -167,14 +167,20 @@ class Case:
             scored=self.scored[:, order],
             defects=defects,
             whiteness=whiteness,
-            lacking=lacking,
+            error_floor=error_floor,
         )
 
     def reweighed(
-        self, defects: Floats, whiteness: Mapping[str, float], unevenness: float, lacking: Mapping[str, float]
+        self,
+        defects: Floats,
+        whiteness: Mapping[str, float],
+        unevenness: float,
+        error_floor: Mapping[str, float],
     ) -> Self:
         """With these fields changed, and the loads kept."""
-        changed = replace(self, defects=defects, whiteness=whiteness, unevenness=unevenness, lacking=lacking)
+        changed = replace(
+            self, defects=defects, whiteness=whiteness, unevenness=unevenness, error_floor=error_floor
+        )
         vars(changed)["loads"] = self.loads  # Where `cached_property` keeps them.
         return changed
 

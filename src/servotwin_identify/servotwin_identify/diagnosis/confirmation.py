@@ -21,6 +21,9 @@ _LEAST_SAVED = 0.2
 """Of a joint's error."""
 _LEAST_SHARE = 0.03
 """Of the gap that the other findings leave."""
+_MOST_SAVED = 2.0
+"""Times a joint's whole gap. What saves more mostly undoes another fitted value, as when a fit scales up a
+motor, its inertia and its friction to hide a load that the simulator has wrong."""
 
 
 @dataclass(frozen=True)
@@ -30,8 +33,8 @@ class Candidate:
     finding: Finding
     size: Size | None = None
     change: Change | None = None
-    latest: bool = False
-    """Whether it is a delay whose whole interval lies well beyond those of the other joints."""
+    later_than_the_rest: bool = False
+    """Whether it is a real joint's delay whose whole interval lies well beyond those of the other joints."""
 
 
 @dataclass(frozen=True)
@@ -78,15 +81,15 @@ def confirm(mended: Case, state: State, candidates: Sequence[Candidate], unfitte
     def errors(left_out: tuple[int, ...], as_fitted: tuple[str, ...]) -> Floats:
         """On all blocks and on the unseen ones, without some candidates and with some joints as fitted."""
         chosen = [each for number, each in enumerate(candidates) if number not in left_out]
-        rest = background if state.is_exact else background | {joint: fitted[joint] for joint in as_fitted}
+        rest = background | {joint: fitted[joint] for joint in as_fitted}
         case, _, readings = replay(chosen, rest)
         return np.array([case.errors(readings), case.errors(readings, unseen=True)])
 
     def saving(numbers: tuple[int, ...]) -> float | None:
         """What these candidates of the same joints save together. None if that is too little."""
         first = candidates[numbers[0]]
-        latest = any(candidates[each].latest for each in numbers) and not state.is_exact
-        as_fitted = first.size.joints if first.size and latest else ()
+        late = any(candidates[each].later_than_the_rest for each in numbers)
+        as_fitted = first.size.joints if first.size and late else ()
         without = errors(numbers, as_fitted)
         own = [mended.robot.index(name) for name in first.size.joints] if first.size else slice(None)
         saved, unseen = np.minimum(without - errors((), as_fitted), math.pi)[:, own].sum(axis=1).tolist()
@@ -96,17 +99,28 @@ def confirm(mended: Case, state: State, candidates: Sequence[Candidate], unfitte
         return max(saved, 0.0) if certain or (saved > FELT_RAD and (state.is_exact or much)) else None
 
     alone = {number: saved for number in range(len(candidates)) if (saved := saving((number,))) is not None}
-    kept = {}
-    for number, saved in alone.items():
-        # Two faults of one joint may each be needed only to cancel the other.
-        size = candidates[number].size
-        together = tuple(
-            each
-            for each in alone
-            if size and (other := candidates[each].size) and other.joints == size.joints
-        )
-        if state.is_exact or len(together) < 2 or saving(together) is not None:
-            kept[candidates[number].finding] = saved
+
+    def only_cancel(numbers: tuple[int, ...]) -> bool:
+        """Whether these candidates of the same joints are needed only to undo each other's effect."""
+        size = candidates[numbers[0]].size
+        if size is None:
+            return False
+        gap = sum(unfitted[mended.robot.index(name)] for name in size.joints)
+        several = any(len(state.explanations[name].free) > 1 for name in size.joints)
+        if several and not size.everywhere and max(alone[each] for each in numbers) > _MOST_SAVED * gap:
+            return True
+        return len(numbers) > 1 and not state.is_exact and saving(numbers) is None
+
+    by_joints: dict[object, tuple[int, ...]] = {}
+    for number in alone:
+        key = size.joints if (size := candidates[number].size) else number
+        by_joints[key] = (*by_joints.get(key, ()), number)
+    kept = {
+        candidates[each].finding: alone[each]
+        for numbers in by_joints.values()
+        if not only_cancel(numbers)
+        for each in numbers
+    }
     case, values, readings = replay([each for each in candidates if each.finding in kept], simulated)
     left = case.errors(readings)
     scale = max(float((unfitted - left).sum()), 0.0) / max(sum(kept.values()), 1e-12)

@@ -75,7 +75,7 @@ class Forecast:
             pull = errors @ self._slopes.T + away * weight
             steps = -np.linalg.solve(self._products + np.diag(weight), pull.T).T
             left = errors + steps @ self._slopes
-            total = (loss.of_errors(left).mean(axis=1) + loss.LEAST_LOSS + subject.lacking) * self._count
+            total = (loss.of_errors(left).mean(axis=1) + loss.LEAST_LOSS + subject.error_floor) * self._count
             found = subject.independent * np.log(total) + (away + steps) ** 2 @ firmness / 2
             best[found < costs] = (points + steps)[found < costs]
             costs = np.minimum(costs, found)

@@ -19,7 +19,7 @@ from servotwin_identify.diagnosis.ground.one_log import diagnose_on_ground
 from servotwin_identify.diagnosis.imu import Gyro, with_late_sensor
 from servotwin_identify.diagnosis.merging import merged
 from servotwin_identify.diagnosis.onsets import onsets
-from servotwin_identify.diagnosis.result import Diagnosis
+from servotwin_identify.diagnosis.result import Diagnosis, Finding
 from servotwin_identify.diagnosis.search import search
 from servotwin_identify.diagnosis.summary import summarise
 from servotwin_identify.engine.driving import without_copied_targets
@@ -28,8 +28,8 @@ from servotwin_identify.ground.support import Footing, find_footing, is_held
 
 _LEAST_READINGS = 50
 """A second at the usual rate. Any of several causes explains fewer perfectly."""
-_MUCH = 0.2
-"""Of the gap. A real log always fits other values better somewhere, so a passing fault must explain this."""
+_MUCH, _MUCH_IF_EXACT = 0.25, 0.02
+"""What a passing fault must explain of its joints' gap. A real log always fits other values somewhere."""
 _MARGIN_S = 0.5
 """Left out on each side of the time at which a fault starts or ends."""
 _WITHOUT_LIMITER = 0.75
@@ -78,10 +78,37 @@ def diagnose_log(log: Log, robot: Robot, params: Params, base: Base | None) -> D
     if not times or fewest < _LEAST_READINGS:
         return whole
     first = log.start_time
-    found = [_diagnose(setup, raw, part)[0] for part in parts]
+    found, states = zip(*(_diagnose(setup, raw, part) for part in parts), strict=True)
     result = merged(found, [(start - first, end - first) for start, end in spans], changing)
-    passing = (each for each in result.findings if each.is_passing and each.cause not in ("contact", "stuck"))
-    return result if any(state.is_exact or (each.share or 0) > _MUCH for each in passing) else whole
+    return _if_a_fault_passes(result, whole, exact=all(each.is_exact for each in states))
+
+
+def _if_a_fault_passes(in_parts: Diagnosis, whole: Diagnosis, exact: bool) -> Diagnosis:
+    """`in_parts` if it has a fault that starts or ends, and else `whole`.
+
+    A short part of a real log also fits faults that are not there, so its other findings need `whole`'s word.
+    """
+    gaps = {name: each.mae_rad for name, each in in_parts.joints.items()}
+
+    def explains_much(finding: Finding) -> bool:
+        """With those of the same fault in other parts, where it may seem of another size."""
+        total = sum(gaps.values())
+        same = (
+            each for each in in_parts.findings if (each.joint, each.cause) == (finding.joint, finding.cause)
+        )
+        saved = total * sum(each.share or 0 for each in same)
+        return saved > (_MUCH_IF_EXACT if exact else _MUCH) * gaps.get(finding.joint or "", total)
+
+    passing = [each for each in in_parts.findings if each.is_passing and explains_much(each)]
+    if all(each.cause in ("contact", "stuck") for each in passing):
+        return whole
+    lasting = {(each.joint, each.cause) for each in whole.findings}
+    kept = (
+        each
+        for each in in_parts.findings
+        if each in passing or (not each.is_passing and (exact or (each.joint, each.cause) in lasting))
+    )
+    return replace(in_parts, findings=tuple(kept))
 
 
 def _diagnose(setup: Setup, raw: Case, case: Case) -> tuple[Diagnosis, State]:

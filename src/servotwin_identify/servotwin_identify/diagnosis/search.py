@@ -78,19 +78,21 @@ def _corrected(state: State, tolerance: float) -> State:
         defects[:, place] = plant[:, place] - track.simulate(values[name])[0]
         aim = np.where(np.isnan(track.measured), np.nan, case.measured[:, place] - defects[:, place])
         whiteness[name] = Forecast(found.subject.with_track(measured=aim), found.values).whiteness()
-    case = case.reweighed(defects, whiteness, _unevenness(state, list(whiteness.values())), _lacking(state))
+    case = case.reweighed(
+        defects, whiteness, _unevenness(state, list(whiteness.values())), _error_floor(state)
+    )
     explanations = {
         name: each.on(case.subjects[name], tolerance) for name, each in state.explanations.items()
     }
-    doubted = {name: prune(explanations[name]) for name in case.lacking}
+    doubted = {name: prune(explanations[name]) for name in case.error_floor}
     return replace(state, case=case, explanations=explanations | doubted)
 
 
-def _lacking(state: State) -> dict[str, float]:
-    """`Subject.lacking`, for the joints of a real robot that are fitted much more closely than most."""
+def _error_floor(state: State) -> dict[str, float]:
+    """`Subject.error_floor`, for the joints of a real robot that are fitted much more closely than most."""
     if len(state.explanations) < _FEWEST_JOINTS or state.is_exact:
         return {}
-    losses = {name: each.mean_loss - each.subject.lacking for name, each in state.explanations.items()}
+    losses = {name: each.mean_loss - each.subject.error_floor for name, each in state.explanations.items()}
     usual = float(np.median(list(losses.values())))
     return {name: usual - own for name, own in losses.items() if own < usual / 2}
 

@@ -52,8 +52,7 @@ def summarise(setup: Setup, raw: Case, mended: Case, state: State) -> tuple[Diag
     findings = [replace(each, share=own / whole, logs=(log.source,)) for each, own in saved.items()]
     pushed = _pushed(state, unfitted)
     timed = {} if len(pushed) == len(dead_times) and not findings else dead_times
-    doubt = target_doubt(log) + _REAL_DOUBT_S * (not state.is_exact)
-    dead_time, interval = _usual_dead_time(timed, findings, doubt)
+    dead_time, interval = _usual_dead_time(timed, findings, _delay_doubt(log, state))
     counted = np.flatnonzero(np.isfinite(mended.measured).any(axis=0))
     gap = float(errors[counted].sum()) / max(len(counted), 1)
     # What holds only before a mistake is undone is that finding, and only after it is not of this log.
@@ -99,24 +98,28 @@ def _candidates(
         if change.certain or change.kind != "inverted" or change.joints[0] not in undecided_signs:
             yield Candidate(advice.of_change(change, state.case), change=change)
     registers_read = bool(recorded_settings(setup.log, setup.robot))
+    delays = [size for size in sizes if size.fault is FAULTS["delay"]]
+    usual = [own for name, (own, _) in dead_times.items() if all(name not in each.joints for each in delays)]
     for size in sizes:
-        # A log that does not show when its targets were sent cannot show a delay that is shorter.
-        doubt = target_doubt(setup.log) * (size.fault is FAULTS["delay"])
-        widened = replace(size, interval=(size.interval[0] - doubt, size.interval[1] + doubt))
-        if not (doubt and widened.interval[0] <= 0 <= widened.interval[1]):
-            finding = advice.of_size(widened, state.explanations, registers_read)
-            yield Candidate(finding, size=widened, latest=_is_latest(size, state, dead_times))
+        stands_out = False
+        if size in delays:
+            doubt = _delay_doubt(setup.log, state)
+            size = replace(size, interval=(size.interval[0] - doubt, size.interval[1] + doubt))
+            if doubt and size.interval[0] <= 0 <= size.interval[1]:
+                continue
+            if usual and size.value > 0 and not state.is_exact:
+                _, (least, _) = dead_times[joint := size.joints[0]]
+                beyond = least - float(np.median(usual))
+                stands_out = size.fault.distance(beyond, state.explanations[joint].subject) > 1
+                if not (stands_out or size.everywhere):
+                    continue  # It may be the whole robot's dead time, which is stated apart.
+        finding = advice.of_size(size, state.explanations, registers_read)
+        yield Candidate(finding, size=size, later_than_the_rest=stands_out)
 
 
-def _is_latest(size: Size, state: State, dead_times: _DeadTimes) -> bool:
-    """As `Candidate.latest`."""
-    others = [value for name, (value, _) in dead_times.items() if name not in size.joints]
-    if size.fault is not FAULTS["delay"] or not others:
-        return False
-    _, (least, _) = dead_times[size.joints[0]]
-    return (
-        size.fault.distance(least - float(np.median(others)), state.explanations[size.joints[0]].subject) > 1
-    )
+def _delay_doubt(log: Log, state: State) -> float:
+    """Seconds that no fit can tell: when the targets were sent, and what the model lacks of a real servo."""
+    return target_doubt(log) + _REAL_DOUBT_S * (not state.is_exact)
 
 
 def _saved_by_mistakes(

@@ -18,8 +18,10 @@ from servotwin_identify.engine.stage import Stage
 SETTLE_S = 0.4
 """A simulation starts at rest where the robot may have been moving, so this much of it is not scored."""
 _MOST_SAMPLES = 1500
-_COPY_SHIFTS = range(-3, 4)
-"""Rows by which a copy may be early or late."""
+_COPY_SHIFTS = range(-8, 9)
+"""Readings by which a copy may be early or late."""
+_COARSEST_DIGIT_RAD = math.radians(0.1)
+"""Of a copy. A servo could follow targets as closely as a coarser rounding does."""
 _FEWEST_MOVES = 20
 _HOLD_S = 0.25
 """A gripper that stays within a few ticks for this long, short of its target, holds something."""
@@ -41,16 +43,11 @@ def driven_samples(log: Log, column: int, lags: Sequence[float]) -> tuple[Floats
 
 def without_copied_targets(log: Log) -> Log:
     """Refuse a log whose targets are copies of its readings. If only some joints' are, those lose theirs."""
-    copies = {}
-    for column, joint in enumerate(log.joints):
-        readings, targets = Track.of(log.positions, column), Track.of(log.targets, column)
-        moves = np.flatnonzero(np.abs(np.diff(readings.values)) > TICK_RAD / 2) + 1
-        if len(moves) >= _FEWEST_MOVES and len(targets):
-            nearest = np.searchsorted(targets.time, readings.time[moves])
-            beside = (targets.values[np.clip(nearest + shift, 0, len(targets) - 1)] for shift in _COPY_SHIFTS)
-            copies[joint] = any(
-                np.mean(np.abs(each - readings.values[moves]) < TICK_RAD / 10) > 0.9 for each in beside
-            )
+    judged = {
+        joint: _is_copy(Track.of(log.targets, column), Track.of(log.positions, column))
+        for column, joint in enumerate(log.joints)
+    }
+    copies = {joint: each for joint, each in judged.items() if each is not None}
     if not (copied := [joint for joint in copies if copies[joint]]):
         return log
     if len(copied) == len(copies):
@@ -64,6 +61,22 @@ def without_copied_targets(log: Log) -> Log:
         f"{log.source}: left out {', '.join(copied)}, where targets and readings are copies of each other"
     )
     return replace(log, targets=Series(log.targets.time, values), warnings=(*log.warnings, warning))
+
+
+def _is_copy(targets: Track, readings: Track) -> bool | None:
+    """Whether the targets are readings, at any rate and with fewer digits. None if too few of those move."""
+    moved = np.abs(np.diff(readings.values, prepend=readings.values[:1])) > TICK_RAD / 2
+    if moved.sum() < _FEWEST_MOVES or not len(targets):
+        return None
+    rows = held_rows(readings.time, targets.time + np.median(np.diff(readings.time)) / 4)
+    last = np.diff(rows, append=-1) != 0  # Of several targets to one reading, the others may be stale.
+    last_digit = np.diff(np.unique(targets.values)).min(initial=_COARSEST_DIGIT_RAD)
+    for shift in _COPY_SHIFTS:
+        paired = np.clip(rows[last] + shift, 0, len(readings) - 1)
+        apart = np.abs(targets.values[last] - readings.values[paired])[moved[paired]]
+        if len(apart) >= _FEWEST_MOVES / 2 and np.mean(apart < last_digit / 2 + TICK_RAD / 10) > 0.9:
+            return True
+    return False
 
 
 def without_grasps(staged: Stage) -> tuple[Stage, Bools]:

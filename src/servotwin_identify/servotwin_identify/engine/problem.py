@@ -60,8 +60,8 @@ class Subject:
     """Times as many independent errors as usual. It is above 1 where a model leaves little but noise."""
     unevenness: float = 1.0
     """Times the usual differences between sound servos. It is below 1 where its neighbours are much alike."""
-    lacking: float = 0.0
-    """Radians added to each reading's loss: what the model lacks, where this joint's log hides it."""
+    error_floor: float = 0.0
+    """Radians added to each reading's loss, so that a joint which happens to fit closely proves no more."""
 
     @property
     def name(self) -> str:
@@ -287,5 +287,5 @@ class Problem(Objective):
 
 def block_losses(subject: Subject, simulated: Floats) -> Floats:
     data = subject.data
-    floor = (loss.LEAST_LOSS + subject.lacking) * len(data.block) / BLOCKS
+    floor = (loss.LEAST_LOSS + subject.error_floor) * len(data.block) / BLOCKS
     return np.asarray(loss.losses(simulated, data.track.measured, data.block, BLOCKS) + floor)
