@@ -11,6 +11,7 @@ and the built-in arm's servos as a start. `mujoco.sysid` runs its default optimi
 scaling and a finite difference that suit friction, for 30 iterations or until it stops by itself. Only the
 time until it is within 5 % of its last loss counts. It fits armature, damping, frictionloss and gain of the
 five scored joints. Ours is `fit()` with its defaults: six joints, choosing models, intervals and scores.
+It searches on its surrogate, with a longer step and on windows, and only its scores come from MuJoCo.
 It must be 50 times as fast, with a validation error that is no larger. Diagnosing 100 s of the longest log
 must take less time than that fit.
 

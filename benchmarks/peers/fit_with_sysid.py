@@ -51,8 +51,9 @@ def sysid_fit(robot: Robot, start: Params, logs: list[list[Log]], joints: int, i
     began, reached = time.process_time(), []
 
     def note(trace: list[minimize.IterLog]) -> None:
-        reached.append((time.process_time() - began, trace[-1].objective - trace[-1].reduction))
-        print("mujoco.sysid after {:.0f} s: a loss of {:.4g}".format(*reached[-1]))
+        if trace[-1].reduction > 0:  # It is also called at the end, with or without a step.
+            reached.append((time.process_time() - began, trace[-1].objective - trace[-1].reduction))
+            print("mujoco.sysid after {:.0f} s: a loss of {:.4g}".format(*reached[-1]))
 
     with redirect_stdout(sys.stderr):  # Its progress.
         fitted, _ = sysid.optimize(

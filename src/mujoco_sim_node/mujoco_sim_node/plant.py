@@ -17,7 +17,7 @@ from mujoco_sim_node.scene.mjcf import LEAST_FRICTION, Mechanism, added_parts, s
 from mujoco_sim_node.scene.placement import Placement
 from mujoco_sim_node.scene.tuning import Masses, needs_tuning, tune
 from mujoco_sim_node.servo import law
-from mujoco_sim_node.stepping import guiding, loop
+from mujoco_sim_node.stepping import guiding, loop, profiling
 from mujoco_sim_node.stepping.inertial import WIDTH, imu_sample
 from mujoco_sim_node.stepping.records import WORLD, Commands, connect, joint_records
 from servotwin_core.backend import ImuSample, Reading
@@ -412,6 +412,7 @@ class Plant:
         self.advance_to(elapsed[-1])
         return samples
 
+    @profiling.paused()
     def _run(self, times: Floats, samples: Floats) -> None:
         while (done := loop.roll(self.address, times, samples)) < len(times):
             self._check(done)

@@ -48,7 +48,7 @@ def follow(servo: Record, firmware: Record, goal: float, span: float) -> None:
     wanted = _clip(distance / span, min(servo.max_speed, can_still_stop))
     speed = firmware.target_speed + _clip(wanted - firmware.target_speed, change)
     move = speed * span
-    if servo.max_acceleration == math.inf:
+    if servo.max_acceleration == math.inf:  # Last, not first: a branch around the above would not vectorise.
         speed, move = 0.0, _clip(distance, servo.max_speed * span)
     firmware.target_speed = speed
     firmware.target += move

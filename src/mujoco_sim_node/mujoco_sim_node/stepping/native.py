@@ -13,8 +13,9 @@ from llvmlite import ir  # type: ignore[import-untyped]
 from numba import from_dtype, njit, types
 from numba.extending import intrinsic
 
-# A symbol is also looked up in the libraries that an extension links to, wherever they are installed.
-MJ_STEP = ctypes.cast(ctypes.CDLL(mujoco._functions.__file__).mj_step, ctypes.c_void_p).value
+LIBRARY = ctypes.CDLL(mujoco._functions.__file__)
+"""A symbol is also looked up in the libraries that an extension links to, wherever they are installed."""
+MJ_STEP = ctypes.cast(LIBRARY.mj_step, ctypes.c_void_p).value
 
 part: Callable[[Any], Any] = njit(  # type: ignore[call-overload]
     error_model="numpy", forceinline=True, no_cpython_wrapper=True

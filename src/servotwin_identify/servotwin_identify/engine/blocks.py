@@ -14,9 +14,9 @@ from servotwin_identify.engine.surrogate import Indices, Surrogate
 BLOCKS = 50
 _LEAST_TRAVEL = 6 * TICK_RAD
 _WHOLE_S = 150.0
-"""Of longer logs, the search sees a window of each block: this much in all, or less with several joints."""
+"""The search sees all of logs that are no longer than this, and a window of each block of longer ones."""
 _ALL_JOINTS_S, _FEWEST_S = 300.0, 50.0
-"""What it sees of all joints together, and at least of each. On a real arm, more chose no better models."""
+"""The windows of all joints together, and the least for one. On a real arm, more chose no better models."""
 _SETTLE_S = 0.3
 """A window's start is not scored: the firmware's state there is a guess."""
 SEARCH_STEP_S = 0.004

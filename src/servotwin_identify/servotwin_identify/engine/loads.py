@@ -11,6 +11,7 @@ from scipy.interpolate import CubicSpline
 from mujoco_sim_node.plant import Plant
 from mujoco_sim_node.scene.legs import carried_by
 from mujoco_sim_node.scene.tuning import scale_links
+from mujoco_sim_node.stepping import profiling
 from servotwin_core.units import Bools, Floats
 from servotwin_identify.engine.stage import Stage
 from servotwin_logs.cleaning.false_samples import false_positions
@@ -119,6 +120,7 @@ def _differentiate(known: Floats, readings: Floats, time: Floats) -> list[Floats
     return [position, spline(time, 1), (spline(time + half, 1) - spline(time - half, 1)) / spacing]
 
 
+@profiling.paused()
 def _inverse_dynamics(model: mujoco.MjModel, qpos: Floats, qvel: Floats, qacc: Floats) -> list[Floats]:
     data = mujoco.MjData(model)
     state = data.qpos, data.qvel, data.qacc

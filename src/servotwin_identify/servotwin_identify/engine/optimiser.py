@@ -41,10 +41,11 @@ def descend(
     trials: Trials = _TRIALS,
 ) -> Minimum:
     """From the best of `starts`, until a step gains less than `tolerance`, as a share of the loss."""
-    point, objective, losses, _ = _best(problem, starts)
+    point = _best(problem, starts)[0] if len(starts) > 1 else np.clip(starts[0], problem.lower, problem.upper)
     damping, failures = _FIRST_DAMPING, 0
     for count in range(most_steps):
         slopes = problem.slopes(point, DIFFERENCE * (-1) ** count)
+        losses, objective = slopes.losses, float(problem.objective(point[None], slopes.losses[:, None])[0])
         if stop.is_set():
             break
         found, reached, its_losses, which = _best(problem, _trials(problem, point, slopes, damping, trials))

@@ -129,6 +129,8 @@ class Slopes:
     gradient: Floats
     bounding: Floats
     curvature: Floats
+    losses: Floats
+    """At the point itself, by joint and block."""
     unexplained: float
     """The share of the loss that is more than the encoders' rounding leaves."""
 
@@ -221,25 +223,26 @@ class Problem(Objective):
                 np.add.outer(len(point) * np.arange(len(sizes)), np.array(self._concerning(subject), int))
             )
 
-        def of_joint(subject: Subject) -> list[Floats]:
+        def of_joint(subject: Subject) -> tuple[Floats, list[Floats]]:
             own, data = columns(subject), subject.data
             simulated = self.simulate(subject, np.vstack([point, point + moves[own]]))
-            total = block_losses(subject, simulated[:1])[0, self.training].sum()
+            (here,) = block_losses(subject, simulated[:1])
             sums = loss.derivatives(simulated, steps[own], data.track.measured, data.block, BLOCKS)
             rounding = loss.ROUNDING_LOSS * data.training.sum()
-            return [each / total for each in (*sums, rounding)]
+            return here, [each / here[self.training].sum() for each in (*sums, rounding)]
 
         gradient, (bounding, true) = (
             np.zeros((BLOCKS, len(steps))),
             np.zeros((2, BLOCKS, len(steps), len(steps))),
         )
-        found = list(self._each(of_joint, self.subjects))
+        losses, found = zip(*self._each(of_joint, self.subjects), strict=True)
         for subject, parts in zip(self.subjects, found, strict=True):
             own = columns(subject)
             gradient[:, own] += parts[0]
             bounding[:, own[:, None], own] += parts[1]
             true[:, own[:, None], own] += parts[2]
-        return Slopes(gradient, bounding, true, max(1 - float(min(parts[3] for parts in found)), 0.0))
+        unexplained = max(1 - float(min(parts[3] for parts in found)), 0.0)
+        return Slopes(gradient, bounding, true, np.array(losses), unexplained)
 
     def two_sided_slopes(self, point: Floats, step: float) -> Slopes:
         """For intervals: with the curvature that a step each way agrees on.
@@ -257,9 +260,8 @@ class Problem(Objective):
         shares, directions = eigh(agreed, bounding.sum(axis=0) + 1e-9 * np.eye(size))
         back = np.linalg.inv(directions)
         shrink = back.T @ (np.sqrt(np.clip(shares, 0, 1))[:, None] * directions.T)
-        return Slopes(
-            gradient @ shrink.T, shrink @ bounding @ shrink.T, shrink @ curvature @ shrink.T, wide.unexplained
-        )
+        bounding, curvature = (shrink @ each @ shrink.T for each in (bounding, curvature))
+        return replace(wide, gradient=gradient @ shrink.T, bounding=bounding, curvature=curvature)
 
     def _locate(self, values: Mapping[str, Values]) -> Floats:
         """A shared variable is at the median of its joints."""

@@ -30,9 +30,6 @@ SAMPLE = _layout("", "time angle inertia gravity tilt coriolis coupling enabled 
 """`angle` is where the loads were measured, `tilt` the slope of `gravity` with the joint's own angle, and
 `others` the torque with which the other motors make the supply sag."""
 
-_MAIL = _layout("cursor", "arrival")
-"""Which command a lane gets next, and when. Times need more digits than a table's floats have."""
-
 GIVEN = _layout("", " ".join((*(law.SERVO.names or ()), *NEUTRAL)))
 """One set of parameters."""
 
@@ -56,6 +53,9 @@ _ROUNDING = np.float32(1e-5)
 _NO_TIME = np.float32(1e-12)
 """Of a step: the law can divide by it, and nothing moves in it."""
 _OPEN = np.float32(math.inf)
+"""A limit that holds nothing back."""
+_AS_GOOD_AS_OPEN = 1e7
+"""rad/s^2. A limit above this holds nothing back either, and its braking speed is lost in 32 bits."""
 _NOTHING = np.empty((2, 0, 0))
 _MAX_ACCELERATION, _MAX_CURRENT = map(_SERVO_FIELDS.index, ("max_acceleration", "max_current"))
 _STICKING = [_SERVO_FIELDS.index(name) for name in friction.TERMS if name.endswith(("stribeck", "quad"))]
@@ -88,7 +88,8 @@ def _begin(table: Table, index: int, run: Record, step: float) -> None:
     servo.p, servo.i, servo.d = run.p, run.i, run.d
     servo.max_pwm = min(servo.max_pwm, run.max_pwm)
     servo.max_speed = min(servo.max_speed, run.max_speed)
-    servo.max_acceleration = min(run.own_acceleration or servo.max_acceleration, run.max_acceleration)
+    limit = min(run.own_acceleration or servo.max_acceleration, run.max_acceleration)
+    servo.max_acceleration = limit if limit < _AS_GOOD_AS_OPEN else math.inf
     servo.dead_band = max(servo.dead_band, run.dead_band)
     servo.delay += servo.sensor_delay  # The loads are as late as the readings, so only the sum shows.
     lane.per_stribeck, lane.alpha = 1 / servo.dtheta_stribeck, servo.alpha
@@ -100,15 +101,16 @@ def _begin(table: Table, index: int, run: Record, step: float) -> None:
 
 @inlined
 def _deliver(
-    table: Table, index: int, mail: Records, run: Record, sent: Floats, goals: Floats, time: float
-) -> None:
-    """Hand over the commands that have arrived by `time`."""
-    servo, lane, own = _servo(table, index), _lane(table, index), mail[index]
-    cursor, delay = own.cursor, servo.delay
+    table: Table, index: int, cursors: Any, run: Record, sent: Floats, goals: Floats, time: float
+) -> float:
+    """Hand over the commands that have arrived by `time`, and return when the next one does."""
+    servo, lane = _servo(table, index), _lane(table, index)
+    cursor, delay = cursors[index], servo.delay
     while cursor < run.stop_command and sent[cursor] + delay <= time:
         lane.goal = goals[cursor] * servo.target_scale + servo.target_offset
         cursor += 1
-    own.cursor, own.arrival = cursor, sent[cursor] + delay if cursor < run.stop_command else math.inf
+    cursors[index] = cursor
+    return float(sent[cursor] + delay) if cursor < run.stop_command else math.inf
 
 
 @narrow
@@ -253,7 +255,9 @@ def _compile(callees: int) -> Any:
     ) -> None:
         _ = callees
         used = len(given)
-        lanes, mail, span = -(-used // VECTOR) * VECTOR, np.zeros(LANES, _MAIL), np.float32(step)
+        lanes, span = -(-used // VECTOR) * VECTOR, np.float32(step)
+        # Each lane's next command, and when it arrives. Times need more digits than the table's floats have.
+        cursors, arrivals = np.zeros(LANES, np.int64), np.full(LANES, math.inf)
         for number in range(len(runs)):
             run: Record = runs[number]
             began = samples[run.first]["time"]
@@ -262,8 +266,9 @@ def _compile(callees: int) -> Any:
                 for field in range(_GIVEN):
                     table[field, index] = given[min(index, used - 1), field]
                 _begin(table, index, run, step)
-                mail[index].cursor = run.first_command
-                _deliver(table, index, mail, run, sent, goals, began if run.midway else -math.inf)
+                if index < used:
+                    cursors[index], start = run.first_command, began if run.midway else -math.inf
+                    arrivals[index] = _deliver(table, index, cursors, run, sent, goals, start)
                 law.restart(_firmware(table, index), _lane(table, index).goal)
             ramped = table[_MAX_ACCELERATION, :lanes].min() < math.inf
             capped = table[_MAX_CURRENT, :lanes].min() < math.inf
@@ -287,13 +292,15 @@ def _compile(callees: int) -> Any:
                 end = now + step * (1 - np.float64(_ROUNDING))
                 while soonest < end:
                     for index in range(lanes):
-                        _lane(table, index).until = min(max((mail[index].arrival - now) / step, 0), 1)
+                        _lane(table, index).until = min(max((arrivals[index] - now) * (1 / step), 0), 1)
                     _drive(table, lanes, span, ramped, capped)
                     soonest = math.inf
-                    for index in range(lanes):
-                        if mail[index].arrival < end:
-                            _deliver(table, index, mail, run, sent, goals, mail[index].arrival)
-                        soonest = min(soonest, mail[index].arrival)
+                    for index in range(used):
+                        if arrivals[index] < end:
+                            arrivals[index] = _deliver(
+                                table, index, cursors, run, sent, goals, arrivals[index]
+                            )
+                        soonest = min(soonest, arrivals[index])
                 _drive(table, lanes, span, ramped, capped)
                 a, b = samples[row], samples[row + 1]
                 _move(table, lanes, run, a, b, np.float32((now - a.time) / (b.time - a.time)), span, play)

@@ -56,11 +56,9 @@ class Surrogate:
         """
         added = None if loads is None else np.array([loads, np.zeros_like(loads)])
         if turns:
-            added = np.zeros((2, len(servos), len(self.measured)))
-            for other, turn in turns.items():
-                for part, slopes in zip(added, (self.tilt, self.lift), strict=True):
-                    if other in slopes:
-                        part += np.outer(turn, slopes[other])
+            level = np.zeros(len(self.measured))
+            slopes = [[own.get(other, level) for other in turns] for own in (self.tilt, self.lift)]
+            added = np.array(list(turns.values())).T @ np.array(slopes)
         return rollout(servos, self.runs, self.samples, self.sent, self.goals, self.step, added)
 
     def coarser(self, step: float, servo: Mapping[str, float]) -> Self:

@@ -193,7 +193,8 @@ class GroundProblem(Objective):
     def slopes(self, point: Floats, *sizes: float) -> Slopes:
         """Only the sign of the first of `sizes` counts."""
         errors, columns = self.errors(point), self._columns(point, np.sign(sizes[0]))
-        totals = self.evidence.losses(errors)[:, self.training].sum(axis=1)
+        losses = self.evidence.losses(errors)
+        totals = losses[:, self.training].sum(axis=1)
         zeros, ones, parts = np.zeros(errors.shape[1]), np.ones(len(point)), []
         for own, moved, total in zip(errors, columns.swapaxes(0, 1), totals, strict=True):
             simulated = np.vstack([own, own + moved])
@@ -204,7 +205,7 @@ class GroundProblem(Objective):
                 ]
             )
         gradient, bounding, true = map(np.sum, zip(*parts, strict=True), [0] * 3)
-        return Slopes(gradient, bounding, true, unexplained=1.0)
+        return Slopes(gradient, bounding, true, losses, unexplained=1.0)
 
     def forecast(self, point: Floats, held: Sequence[Variable] = ()) -> tuple[float, Floats]:
         """The objective and point to expect of a fit from `point`, by the slopes, with `held` not moving."""
