@@ -50,17 +50,21 @@ ARM_TARGET, PENDULUM_TARGET = 50, 30
 ITERATIONS, TRIALS = 30, 2000
 ARM_JOINTS = 5
 """The jaw's log is not in radians, so it is not scored."""
+REPEATS = 5
+"""Of our fit, which is too short to average out a noisy machine. Its median time counts."""
 WARM_UP_S, DIAGNOSED_S = 6, 100
 
 
 def ours(name: str, robot: Robot, logs: list[list[Log]], joints: int, **choices: Any) -> Result:
     fit([first_seconds(log, WARM_UP_S) for log in logs[0][:2]], robot, jobs=1, model="m1")
-    start = time.process_time()
-    params = fit(logs[0], robot, jobs=1, **choices).params
-    seconds = time.process_time() - start
+    times = []
+    for _ in range(REPEATS):
+        start = time.process_time()
+        params = fit(logs[0], robot, jobs=1, **choices).params
+        times.append(time.process_time() - start)
     stages = [[stage(log, robot, params) for log in part] for part in logs]
     errors = [[np.nanmean(abs(s.run()[0] - s.positions.values)[:, :joints]) for s in part] for part in stages]
-    return Result(name, seconds, *map(np.mean, errors))
+    return Result(name, float(np.median(times)), *map(np.mean, errors))
 
 
 def first_seconds(log: Log, seconds: float) -> Log:
@@ -112,7 +116,7 @@ def report(title: str, results: list[Result], as_accurate: bool, target: float, 
     peer, own, *_ = results
     print(f"\n{title:<36}{'CPU s':>8}{'train mrad':>12}{'validation':>12}{'speed':>9}")
     for each in results:
-        errors = f"{each.train * 1e3:12.1f}{each.validation * 1e3:12.1f}"
+        errors = f"{each.train * 1e3:12.2f}{each.validation * 1e3:12.2f}"
         print(f"{each.name:<36}{each.seconds:8.1f}{errors}{peer.seconds / each.seconds:8.1f}x")
     met = as_accurate and peer.seconds / own.seconds >= target
     verdict = "not judged in a shortened run" if not whole else "met" if met else "MISSED"

@@ -64,21 +64,21 @@ def lowest_point(
         model.pair_geom2[model.pair_geom1 == plane.id], model.pair_geom1[model.pair_geom2 == plane.id]
     )
     ids = [model.joint(name).id for name in joints]
-    places, dofs, body = model.jnt_qposadr[ids], model.jnt_dofadr[ids], model.joint(link).bodyid[0]
-    heights, slopes = np.empty(len(angles)), np.empty(angles.shape)
-    ends, jacobian = np.zeros((len(shapes), 6)), np.zeros((3, model.nv))
-    for row, pose in enumerate(angles):
-        data.qpos[places] = pose
+    places, dofs, body = model.jnt_qposadr[ids], model.jnt_dofadr[ids], int(model.joint(link).bodyid[0])
+    poses = np.tile(model.qpos0, (len(angles), 1))
+    poses[:, places] = angles
+    heights, jacobians = np.empty(len(angles)), np.empty((len(angles), 3, model.nv))
+    qpos, level, ends = data.qpos, plane.id, {shape: np.zeros(6) for shape in shapes.tolist()}
+    for row, qpos[:] in enumerate(poses):
         mujoco.mj_kinematics(model, data)
         mujoco.mj_comPos(model, data)
-        gaps = [
-            mujoco.mj_geomDistance(model, data, plane.id, shape, _FAR_M, end)
-            for shape, end in zip(shapes, ends, strict=True)
-        ]
-        point = ends[gaps.index(min(gaps)), 3:]
-        mujoco.mj_jac(model, data, jacobian, None, point, body)
-        heights[row], slopes[row] = point[2], jacobian[2, dofs]
-    return heights, slopes
+        nearest = min(
+            ends, key=lambda each: mujoco.mj_geomDistance(model, data, level, each, _FAR_M, ends[each])
+        )
+        point = ends[nearest][3:]
+        mujoco.mj_jac(model, data, jacobians[row], None, point, body)
+        heights[row] = point[2]
+    return heights, jacobians[:, 2, dofs]
 
 
 def _name(joint: str) -> str:

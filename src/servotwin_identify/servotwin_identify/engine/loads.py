@@ -123,12 +123,11 @@ def _differentiate(known: Floats, readings: Floats, time: Floats) -> list[Floats
 @profiling.paused()
 def _inverse_dynamics(model: mujoco.MjModel, qpos: Floats, qvel: Floats, qacc: Floats) -> list[Floats]:
     data = mujoco.MjData(model)
-    state = data.qpos, data.qvel, data.qacc
+    position, velocity, acceleration = data.qpos, data.qvel, data.qacc
     wanted = data.qfrc_inverse, data.qfrc_bias, data.M, data.xaxis, data.xanchor, data.subtree_com
     results = [np.empty((len(qpos), *each.shape)) for each in wanted]
     pairs = list(zip(results, wanted, strict=True))
-    for row in range(len(qpos)):
-        state[0][:], state[1][:], state[2][:] = qpos[row], qvel[row], qacc[row]
+    for row, (position[:], velocity[:], acceleration[:]) in enumerate(zip(qpos, qvel, qacc, strict=True)):
         mujoco.mj_inverse(model, data)
         for result, each in pairs:
             result[row] = each

@@ -5,6 +5,7 @@ It serves searches. It knows no contact but a table, and a score to report comes
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from operator import itemgetter
 from typing import Self
 
 import numpy as np
@@ -19,6 +20,8 @@ Indices = NDArray[np.int64]
 
 LOOK_BACK_S = 2.0
 """The longest delay."""
+_UNSET = dict.fromkeys(GIVEN.names or (), 0.0) | NEUTRAL
+_in_order = itemgetter(*_UNSET)
 
 
 @dataclass(frozen=True)
@@ -93,5 +96,4 @@ class Surrogate:
 
 def records(values: Sequence[Mapping[str, float]]) -> law.Records:
     """Sets of parameters as the compiled rollout takes them."""
-    names = GIVEN.names or ()
-    return np.array([tuple(each.get(name, NEUTRAL.get(name, 0)) for name in names) for each in values], GIVEN)
+    return np.array([_in_order({**_UNSET, **each}) for each in values], GIVEN)

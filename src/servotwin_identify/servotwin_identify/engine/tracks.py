@@ -34,8 +34,8 @@ def join_tracks(stages: Sequence[Stage], loads: Sequence[Loads]) -> dict[str, Su
 
 
 def _track(place: int, logs: list[int], stages: list[Stage], loads: list[Loads]) -> Surrogate:
-    def joined(field: str) -> Any:
-        return np.concatenate([getattr(each, field)[:, place] for each in loads])
+    def joined(field: str, column: int = place) -> Any:
+        return np.concatenate([getattr(each, field)[:, column] for each in loads])
 
     robot = stages[0].plant.robot
     name, tilt = robot.names[place], joined("tilt")
@@ -57,7 +57,7 @@ def _track(place: int, logs: list[int], stages: list[Stage], loads: list[Loads])
     lifts = {}
     if loads[0].lift is not None:
         samples["height"], samples["lift"] = _concatenated(loads, "height"), joined("lift")
-        lifts = {robot.names[other]: _concatenated(loads, "lift")[:, other].copy() for other in others}
+        lifts = {robot.names[other]: joined("lift", other) for other in others}
 
     runs = np.concatenate([_run(each, place, load) for each, load in zip(stages, loads, strict=True)])
     for first, stop, parts in (("first", "stop", times), ("first_command", "stop_command", commands)):
