@@ -33,8 +33,8 @@ from servotwin_identify.fit.selection import select
 Progress = Callable[[str, int, int], None]
 """Told the step's name, how much of it is done, and of how much. It is called from another thread."""
 
-_LONG_S, _LONG_STEP_S = 200.0, 0.005
-"""Longer logs are fitted in steps of this length throughout. The plant still corrects what that changes."""
+_LONG_S = 200.0
+"""Of longer logs, even the last fit takes the search's steps. The plant still corrects what that changes."""
 
 
 class HangingFit:
@@ -115,7 +115,9 @@ class HangingFit:
                 f"no log moves {', '.join(still)}, so the parameters there stay as they were"
             )
         subjects = [Subject(data, self._start[name], rules[name]) for name, data in moving.items()]
-        return [each.coarser(_LONG_STEP_S) if each.data.seconds > _LONG_S else each for each in subjects]
+        return [
+            each.coarser(blocks.SEARCH_STEP_S) if each.data.seconds > _LONG_S else each for each in subjects
+        ]
 
     def _brief(self, subjects: list[Subject], step: float) -> list[Subject]:
         random = np.random.default_rng(self._settings["seed"])
