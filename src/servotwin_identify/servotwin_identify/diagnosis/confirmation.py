@@ -21,9 +21,6 @@ _LEAST_SAVED = 0.2
 """Of a joint's error."""
 _LEAST_SHARE = 0.03
 """Of the gap that the other findings leave."""
-_MOST_SAVED = 2.0
-"""Times a joint's whole gap. What saves more mostly undoes another fitted value, as when a fit scales up a
-motor, its inertia and its friction to hide a load that the simulator has wrong."""
 
 
 @dataclass(frozen=True)
@@ -99,26 +96,15 @@ def confirm(mended: Case, state: State, candidates: Sequence[Candidate], unfitte
         return max(saved, 0.0) if certain or (saved > FELT_RAD and (state.is_exact or much)) else None
 
     alone = {number: saved for number in range(len(candidates)) if (saved := saving((number,))) is not None}
-
-    def only_cancel(numbers: tuple[int, ...]) -> bool:
-        """Whether these candidates of the same joints are needed only to undo each other's effect."""
-        size = candidates[numbers[0]].size
-        if size is None:
-            return False
-        gap = sum(unfitted[mended.robot.index(name)] for name in size.joints)
-        several = any(len(state.explanations[name].free) > 1 for name in size.joints)
-        if several and not size.everywhere and max(alone[each] for each in numbers) > _MOST_SAVED * gap:
-            return True
-        return len(numbers) > 1 and not state.is_exact and saving(numbers) is None
-
     by_joints: dict[object, tuple[int, ...]] = {}
     for number in alone:
         key = size.joints if (size := candidates[number].size) else number
         by_joints[key] = (*by_joints.get(key, ()), number)
+    # Two faults of one joint may each be needed only to cancel the other.
     kept = {
         candidates[each].finding: alone[each]
         for numbers in by_joints.values()
-        if not only_cancel(numbers)
+        if state.is_exact or len(numbers) == 1 or saving(numbers) is not None
         for each in numbers
     }
     case, values, readings = replay([each for each in candidates if each.finding in kept], simulated)

@@ -24,6 +24,8 @@ AS_LIKELY = 2.5
 """Explanations whose costs differ by less, which is odds of 12 to 1, are not told apart."""
 MUCH_LEFT = 30.0
 """Of cost: about what a joint has whose error is half as much again as its rounding."""
+_FAR_BENT = 20.0
+"""An `Explanation.bend` at which the healthy differences probably stand in for a fault."""
 _SILENT = {("max_speed",), ("max_acceleration",), ("max_pwm",), ("backlash",)}
 """The hypotheses that change nothing until they bite."""
 FELT_RAD = 0.3 * TICK_RAD
@@ -71,6 +73,10 @@ def reconsidered(best: Explanation) -> Explanation:
     A limit, a delay and inertia each mimic the other two, so adding one at a time can miss all three.
     """
     best, subject = improve(best, thorough=True), best.subject
+    if best.bend > _FAR_BENT and len(best.free) < _MOST_HYPOTHESES:
+        unbent = subject.values | {name: best.values[name] for each in best.free for name in each}
+        other = min(_with_one_more(subject, best.free, unbent, math.inf, every=True), key=_cost, default=best)
+        best = improve(other) if _beats(other, best) else best
     if best.left <= MUCH_LEFT or not best.free & _SILENT:
         return best
     tried, delay, inertia = trials(subject, subject.values), ("delay",), ("armature",)

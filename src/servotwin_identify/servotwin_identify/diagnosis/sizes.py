@@ -10,7 +10,7 @@ import numpy as np
 from servotwin_identify.diagnosis.explanation import Explanation, charge
 from servotwin_identify.diagnosis.joint_search import AS_LIKELY, absorbed, is_rival, prune, substitutes
 from servotwin_identify.diagnosis.result import Interval
-from servotwin_identify.engine.faults import FAULTS, HEALTHY_SPREAD, Fault
+from servotwin_identify.engine.faults import FAULT_OF, FAULTS, HEALTHY_SPREAD, Fault
 
 _MOST = 0.75
 """Of the joints that move: a fault that so many have in a like size is one finding."""
@@ -97,13 +97,10 @@ def with_shared_faults(explanations: dict[str, Explanation]) -> dict[str, Explan
 
 def notable_sizes(explanations: dict[str, Explanation]) -> tuple[dict[str, Explanation], list[Size]]:
     """The faults that are worth a finding, and the explanations that they come from."""
-    explanations, shared, doubles = dict(explanations), {}, {}
+    explanations, doubles = dict(explanations), {}
     for name, found in explanations.items():
         explanations[name], doubles[name] = _counted_once(found, explanations)
-    for fault in FAULTS.values():
-        own = [measure(each, fault) for each in explanations.values() if set(fault.hypotheses) & each.free]
-        if common := _common(own, explanations):
-            shared[fault] = common
+    shared = _shared(explanations)
     rivals: dict[tuple[str, Fault], tuple[Size, ...]] = {}
     for name in explanations:
         for fault in FAULTS.values():
@@ -112,8 +109,11 @@ def notable_sizes(explanations: dict[str, Explanation]) -> tuple[dict[str, Expla
             if not is_shared and (name, fault) not in rivals and _stands_out(found, fault, explanations):
                 explanations[name], kept, others = _contested(found, fault)
                 rivals |= {(name, kept): others} if kept else {}
+    shared = _shared(explanations) | shared  # The contests may have ended alike on most joints.
     sizes = [_with_rivals(size, explanations) for size in shared.values()]
     for (name, fault), others in rivals.items():
+        if fault in shared and name in shared[fault].joints:
+            continue
         size, least = measure(explanations[name], fault), _least_distance(name, fault, explanations)
         if _is_clear(size, explanations[name], least):
             double = doubles[name].get(fault)
@@ -121,6 +121,37 @@ def notable_sizes(explanations: dict[str, Explanation]) -> tuple[dict[str, Expla
                 others = (*others, double)
             sizes.append(replace(size, distance=size.distance / least, rivals=others))
     return explanations, sizes
+
+
+def misloaded_joints(explanations: Mapping[str, Explanation], sizes: Sequence[Size]) -> list[str]:
+    """The joints whose fit only hides that the simulator has their load wrong, so that it names no fault.
+
+    Such a fit makes the motor stronger, or scales up the drive, the inertia and the friction together. No
+    fault of one servo does that. Where most joints have it, it may be the supply or the gains.
+    """
+
+    def is_scaled_up(found: Explanation) -> bool:
+        shared = {each for size in sizes if size.everywhere for each in size.fault.hypotheses}
+        own = [FAULT_OF[each] for each in found.free - shared]
+        raised = {
+            each for each in own if each.distance(each.size(found.values, found.subject), found.subject) > 1
+        }
+        stiffer = raised & {FAULTS["gain"], FAULTS["winding"]}
+        return FAULTS["strength"] in raised or bool(
+            stiffer and FAULTS["inertia"] in raised and len(raised) > 2
+        )
+
+    return [name for name, each in explanations.items() if len(explanations) > 1 and is_scaled_up(each)]
+
+
+def _shared(explanations: Mapping[str, Explanation]) -> dict[Fault, Size]:
+    """The faults that most joints have in a like size."""
+    shared = {}
+    for fault in FAULTS.values():
+        own = [measure(each, fault) for each in explanations.values() if set(fault.hypotheses) & each.free]
+        if common := _common(own, explanations):
+            shared[fault] = common
+    return shared
 
 
 def _counted_once(
@@ -216,8 +247,8 @@ def _is_clear(size: Size, found: Explanation, least: float) -> bool:
         size.fault.distance(max(each, 1e-9) if size.fault.unit == "ratio" else each, found.subject)
         for each in size.interval
     ]
-    # A value that ran into the end of the search's range was not measured.
-    for name in size.fault.parameters:
+    # A value that ran into the end of the search's range was not measured, unless as "at least this much".
+    for name in size.fault.parameters if size.interval[1] < math.inf else ():
         axis, value = found.subject.axes[name], found.values[name]
         if any(
             0 < end < math.inf and math.isclose(value, end, rel_tol=0.05) for end in (axis.low, axis.high)

@@ -16,7 +16,7 @@ from servotwin_identify.diagnosis.checks import Setup
 from servotwin_identify.diagnosis.confirmation import Candidate, Confirmed, confirm
 from servotwin_identify.diagnosis.result import Corrected, Diagnosis, Finding, Interval, JointGap
 from servotwin_identify.diagnosis.screen import Screen
-from servotwin_identify.diagnosis.sizes import Size, notable_sizes, pooled
+from servotwin_identify.diagnosis.sizes import Size, misloaded_joints, notable_sizes, pooled
 from servotwin_identify.engine.faults import FAULTS
 from servotwin_logs.recorded_settings import recorded_settings
 
@@ -41,6 +41,8 @@ def summarise(setup: Setup, raw: Case, mended: Case, state: State) -> tuple[Diag
     errors = _errors_as_logged(raw, mended, unfitted) if setup.findings else unfitted
     explanations, sizes = notable_sizes(state.explanations)
     state = replace(state, explanations=explanations)
+    misloaded = misloaded_joints(explanations, sizes)
+    sizes = [each for each in sizes if each.everywhere or each.joints[0] not in misloaded]
     signs, zeros = Screen(state).undecided()
     dead_times = {name: each.dead_time() for name, each in explanations.items()}
     confirmed = confirm(mended, state, list(_candidates(setup, state, sizes, signs, dead_times)), unfitted)
@@ -50,7 +52,7 @@ def summarise(setup: Setup, raw: Case, mended: Case, state: State) -> tuple[Diag
     explained = max(float((errors - confirmed.errors).sum()), 1e-12)
     whole = max(float(errors.sum()), 1e-12) * max(sum(saved.values()) / explained, 1)
     findings = [replace(each, share=own / whole, logs=(log.source,)) for each, own in saved.items()]
-    pushed = _pushed(state, unfitted)
+    pushed = _pushed(state, unfitted, misloaded)
     timed = {} if len(pushed) == len(dead_times) and not findings else dead_times
     dead_time, interval = _usual_dead_time(timed, findings, _delay_doubt(log, state))
     counted = np.flatnonzero(np.isfinite(mended.measured).any(axis=0))
@@ -147,12 +149,14 @@ def _usual_dead_time(
     return value, (max(low - doubt, 0.0), high + doubt)
 
 
-def _pushed(state: State, unfitted: Floats) -> list[str]:
+def _pushed(state: State, unfitted: Floats, misloaded: Sequence[str]) -> list[str]:
     """The joints whose error no hypothesis explains."""
+    gaps = dict(zip(state.case.robot.names, unfitted.tolist(), strict=True))
     return [
         name
         for name, each in state.explanations.items()
-        if each.mean_loss > max(_PUSHED_RAD, unfitted[state.case.robot.index(name)] / 2)
+        if each.mean_loss > max(_PUSHED_RAD, gaps[name] / 2)
+        or (name in misloaded and state.is_exact and gaps[name] > 3 * TICK_RAD)
     ]
 
 

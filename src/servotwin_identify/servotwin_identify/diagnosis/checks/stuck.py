@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy.ndimage import minimum_filter1d
 
 from mujoco_sim_node.params import Params, ServoParams
 from servotwin_core.log import Series
@@ -21,6 +22,8 @@ _OVERCOMES = 5.0
 _SHORTEST_S = 3.0
 _EACH_WAY_RAD = 0.15
 """How far the target must pull each way during a stretch. A table or a stop holds a joint one way only."""
+_PULL_S = 0.15
+"""And for how long. A servo with a tight limit on its acceleration stands still under quicker targets."""
 _CURE = (
     "Check that nothing blocks it, that its torque is on and not limited, and that its readings are fresh."
 )
@@ -55,7 +58,9 @@ def _check_stretches(setup: Setup, name: str, servo: ServoParams) -> Setup:
     pull = np.nan_to_num(np.where(driven(log, log.joints[column], track.time), pull, 0))
     firsts = np.flatnonzero(np.abs(np.diff(track.values, prepend=np.inf)) > 1.5 * TICK_RAD)
     lasts = np.append(firsts[1:], len(track)) - 1
-    each_way = np.minimum(np.maximum.reduceat(pull, firsts), -np.minimum.reduceat(pull, firsts))
+    width = max(round(_PULL_S / np.median(np.diff(track.time))), 1)
+    up, down = (np.maximum.reduceat(minimum_filter1d(way * pull, width), firsts) for way in (1, -1))
+    each_way = np.minimum(up, down)
     crept = np.maximum.reduceat(track.values, firsts) - np.minimum.reduceat(track.values, firsts)
     seconds = track.time[lasts] - track.time[firsts]
     still = np.flatnonzero((seconds >= _SHORTEST_S) & (crept < _STUCK_RAD / 2) & (each_way > _EACH_WAY_RAD))
