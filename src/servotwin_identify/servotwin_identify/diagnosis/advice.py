@@ -109,7 +109,7 @@ def of_size(size: Size, explanations: Mapping[str, Explanation], registers_read:
 
 def of_change(change: Change, case: Case) -> Finding:
     """The finding for a wrong sign, zero, id or mass, or for a table."""
-    joint = change.joints[0] if change.joints and change.kind != "masses" else None
+    joint = change.joints[0] if len(change.joints) == 1 or change.kind == "swapped" else None
     size, low, high = (_size(change, case, way * change.half_width) for way in (0, -1, 1))
     unit = {"contact": "m", "masses": "ratio", "payload": "kg", "offset": "rad"}.get(change.kind, "")
     advice = f"The robot moves as if {_as_if(change, case)}. {_cure(change, case.robot)}."

@@ -102,14 +102,16 @@ def _worth_fitting(state: State) -> list[Change]:
     worth = worth[:FITTED]
     if state.any_leaves_only_noise:
         # What moves a joint besides gravity changes most with its own sign or id.
-        odd = [name for name, each in state.explanations.items() if each.left > MUCH_LEFT]
-        worst = sorted(odd, key=lambda name: -state.explanations[name].mean_loss)[:FITTED]
+        odd = [name for name, each in state.explanations.items() if each.room > MUCH_LEFT / 2]
+        worst = sorted(odd, key=lambda name: -state.explanations[name].room)[:FITTED]
         own = (
             each
             for _, each in forecasts
             if each.kind in ("inverted", "swapped") and set(each.joints) <= set(worst)
         )
-        worth += [each for each in own if each not in worth][:2]
+        untried = [each for each in own if each not in worth]
+        worth += [each for each in untried if each.kind == "swapped"][:2]
+        worth += [each for each in untried if each.kind == "inverted"][:1]
     loads = [each.values["load_ratio"] for each in state.explanations.values() if each.leaves_only_noise]
     ratios = _motor_ratios(state) or [each**1.5 for each in loads if abs(math.log(each)) > _HEALTHY_LOAD]
     if ratios and all(each.kind != "masses" for each in (*worth, *state.changes)):

@@ -10,7 +10,7 @@ import numpy as np
 from servotwin_identify.diagnosis.explanation import Explanation, charge
 from servotwin_identify.diagnosis.joint_search import AS_LIKELY, absorbed, is_rival, prune, substitutes
 from servotwin_identify.diagnosis.result import Interval
-from servotwin_identify.engine.faults import FAULT_OF, FAULTS, HEALTHY_SPREAD, Fault
+from servotwin_identify.engine.faults import FAULTS, HEALTHY_SPREAD, Fault
 
 _MOST = 0.75
 """Of the joints that move: a fault that so many have in a like size is one finding."""
@@ -121,27 +121,6 @@ def notable_sizes(explanations: dict[str, Explanation]) -> tuple[dict[str, Expla
                 others = (*others, double)
             sizes.append(replace(size, distance=size.distance / least, rivals=others))
     return explanations, sizes
-
-
-def misloaded_joints(explanations: Mapping[str, Explanation], sizes: Sequence[Size]) -> list[str]:
-    """The joints whose fit only hides that the simulator has their load wrong, so that it names no fault.
-
-    Such a fit makes the motor stronger, or scales up the drive, the inertia and the friction together. No
-    fault of one servo does that. Where most joints have it, it may be the supply or the gains.
-    """
-
-    def is_scaled_up(found: Explanation) -> bool:
-        shared = {each for size in sizes if size.everywhere for each in size.fault.hypotheses}
-        own = [FAULT_OF[each] for each in found.free - shared]
-        raised = {
-            each for each in own if each.distance(each.size(found.values, found.subject), found.subject) > 1
-        }
-        stiffer = raised & {FAULTS["gain"], FAULTS["winding"]}
-        return FAULTS["strength"] in raised or bool(
-            stiffer and FAULTS["inertia"] in raised and len(raised) > 2
-        )
-
-    return [name for name, each in explanations.items() if len(explanations) > 1 and is_scaled_up(each)]
 
 
 def _shared(explanations: Mapping[str, Explanation]) -> dict[Fault, Size]:

@@ -10,13 +10,14 @@ from servotwin_core.log import Log, Series
 from servotwin_core.samples.target_timing import target_doubt
 from servotwin_core.units import TICK_RAD, Floats
 from servotwin_identify.diagnosis import advice
+from servotwin_identify.diagnosis.across_joints import merge_repeats, misloaded_joints
 from servotwin_identify.diagnosis.case import Case
 from servotwin_identify.diagnosis.changes import State
 from servotwin_identify.diagnosis.checks import Setup
 from servotwin_identify.diagnosis.confirmation import Candidate, Confirmed, confirm
 from servotwin_identify.diagnosis.result import Corrected, Diagnosis, Finding, Interval, JointGap
 from servotwin_identify.diagnosis.screen import Screen
-from servotwin_identify.diagnosis.sizes import Size, misloaded_joints, notable_sizes, pooled
+from servotwin_identify.diagnosis.sizes import Size, notable_sizes, pooled
 from servotwin_identify.engine.faults import FAULTS
 from servotwin_logs.recorded_settings import recorded_settings
 
@@ -41,6 +42,7 @@ def summarise(setup: Setup, raw: Case, mended: Case, state: State) -> tuple[Diag
     errors = _errors_as_logged(raw, mended, unfitted) if setup.findings else unfitted
     explanations, sizes = notable_sizes(state.explanations)
     state = replace(state, explanations=explanations)
+    sizes = merge_repeats(sizes, len(explanations))
     misloaded = misloaded_joints(explanations, sizes)
     sizes = [each for each in sizes if each.everywhere or each.joints[0] not in misloaded]
     signs, zeros = Screen(state).undecided()

@@ -14,11 +14,12 @@ from servotwin_core.units import TICK_RAD, Floats
 from servotwin_identify.diagnosis.checks.setup import Setup
 from servotwin_identify.engine.driving import driven_samples
 
-_STUCK_RAD = 6 * TICK_RAD
+_STUCK_RAD, _STUCK_SHARE = 6 * TICK_RAD, 0.06
+"""A stuck joint still flexes under its load: by this much, or by this share of its targets' range."""
 _URGED_RAD = 0.05
 """The least range of the targets."""
-_OVERCOMES = 5.0
-"""A drive of this many times the simulated friction moves any sound joint."""
+_OVERCOMES, _OVERCOMES_ANY = 3.0, 12.0
+"""A drive of this many times the simulated friction moves a sound joint, and even one with much friction."""
 _SHORTEST_S = 3.0
 _EACH_WAY_RAD = 0.15
 """How far the target must pull each way during a stretch. A table or a stop holds a joint one way only."""
@@ -36,14 +37,15 @@ def check_stuck(setup: Setup, params: Params) -> Setup:
         if len(reading) < 2:
             continue
         moved, asked = _range(reading), _range(targets[0, :, column])
-        if moved >= _STUCK_RAD:
+        drive = _drive(setup, name, params[name], asked / 2)
+        if moved >= max(_STUCK_RAD, _STUCK_SHARE * asked):
             setup = _check_stretches(setup, name, params[name])
-        elif asked > _URGED_RAD and _would_move(setup, name, params[name], asked / 2):
+        elif asked > _URGED_RAD and drive >= _OVERCOMES:
             seen = (
                 f"{name} moves by {moved / TICK_RAD:.0f} ticks while its target ranges over {asked:.2f} rad"
             )
             setup = setup.with_targets(name, 0, float(np.median(reading)))
-            setup = setup.found(name, "stuck", None, "", f"{seen}. {_CURE}")
+            setup = _found(setup, name, seen, drive)
         elif asked > _URGED_RAD:
             warning = f"{name} did not move, but its targets were too small to show it stuck"
             setup = setup.warned(f"{setup.log.source}: {warning}")
@@ -64,7 +66,10 @@ def _check_stretches(setup: Setup, name: str, servo: ServoParams) -> Setup:
     crept = np.maximum.reduceat(track.values, firsts) - np.minimum.reduceat(track.values, firsts)
     seconds = track.time[lasts] - track.time[firsts]
     still = np.flatnonzero((seconds >= _SHORTEST_S) & (crept < _STUCK_RAD / 2) & (each_way > _EACH_WAY_RAD))
-    if not (stuck := [each for each in still if _would_move(setup, name, servo, each_way[each])]):
+    drives = {each: _drive(setup, name, servo, each_way[each]) for each in still}
+    # A pull that is less than it usually takes to move this joint shows nothing new.
+    usual = np.median(np.abs(pull[firsts]))
+    if not (stuck := [each for each in still if drives[each] >= _OVERCOMES and each_way[each] > usual]):
         return setup
     goals = log.targets.values.copy()
     for first, last in zip(firsts[stuck], lasts[stuck], strict=True):
@@ -76,16 +81,25 @@ def _check_stretches(setup: Setup, name: str, servo: ServoParams) -> Setup:
     seen = f"{name} stands still from {start:.0f} to {end:.0f} s while its target pulls it both ways"
     when = {"start_s": start if first else None, "end_s": end if last < len(track) - 1 else None}
     setup = replace(setup, log=replace(log, targets=Series(log.targets.time, goals)))
-    return setup.found(name, "stuck", None, "", f"{seen}. {_CURE}", **when)
+    return _found(setup, name, seen, drives[longest], **when)
 
 
-def _would_move(setup: Setup, name: str, servo: ServoParams, error: float) -> bool:
-    """Whether a sound servo that is `error` radians from its target would."""
+def _found(setup: Setup, name: str, seen: str, drive: float, **when: float | None) -> Setup:
+    if drive >= _OVERCOMES_ANY:
+        return setup.found(name, "stuck", None, "", f"{seen}. {_CURE}", **when)
+    doubt = "Much more friction or a much lower gain would hold it as well. To tell, record larger steps."
+    return setup.found(
+        name, "stuck", None, "", f"{seen}. {_CURE} {doubt}", alternatives=("friction", "gain"), **when
+    )
+
+
+def _drive(setup: Setup, name: str, servo: ServoParams, error: float) -> float:
+    """The torque of a sound servo that is `error` radians from its target, over its friction."""
     bench = setup.log.pendulum
     p = bench.p_gain if bench else setup.robot.joints[name].gains.p
     volts = bench.voltage if bench else setup.robot.supply.voltage
     drive = min(error * servo.duty_per_rad(p), 1) * servo.stall_torque(volts)
-    return bool(drive >= _OVERCOMES * (servo.friction_base + servo.friction_stribeck))
+    return float(drive / max(servo.friction_base + servo.friction_stribeck, 1e-9))
 
 
 def _range(values: Floats) -> float:
