@@ -31,6 +31,8 @@ _EDGE_COST = 3.0
 """What the end of a 95 % interval adds to a cost is 2. This leaves room for a curve that is no parabola."""
 _UNBENT = 3.0
 """With a smaller `bend`, a fresh start would end in the same place."""
+FAR_BENT = 20.0
+"""A `bend` at which the healthy differences probably stand in for a fault."""
 _MOST_STEPS = 10
 _RESOLUTION = 1.5 * DIFFERENCE
 """Of a parameter's axis. The search does not see finer, so no interval is narrower."""
@@ -106,7 +108,7 @@ class Explanation:
         # Following the rounding also bends the healthy values, which is not to be held against it.
         plain = self._alone() if self.mean_loss < loss.ROUNDING_LOSS else self
         worse = min(self.left, plain.left) - other.left
-        if apart < (other.mean_loss - loss.ROUNDING_LOSS) / 3:
+        if apart < (other.mean_loss - loss.ROUNDING_LOSS) / 3 and self.bend < other.bend + FAR_BENT:
             worse = 0.0
         tied = copy(self)
         tied.cost = other.misfit + worse + charge(self.free)

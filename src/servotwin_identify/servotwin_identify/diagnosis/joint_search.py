@@ -7,7 +7,7 @@ from itertools import product
 import numpy as np
 
 from servotwin_core.units import TICK_RAD
-from servotwin_identify.diagnosis.explanation import Explanation, Hypotheses, reset
+from servotwin_identify.diagnosis.explanation import FAR_BENT, Explanation, Hypotheses, reset
 from servotwin_identify.diagnosis.forecast import Forecast
 from servotwin_identify.engine.faults import FAULT_OF, FAULTS, Fault, Hypothesis, equivalents
 from servotwin_identify.engine.problem import Subject, Values
@@ -24,8 +24,6 @@ AS_LIKELY = 2.5
 """Explanations whose costs differ by less, which is odds of 12 to 1, are not told apart."""
 MUCH_LEFT = 30.0
 """Of cost: about what a joint has whose error is half as much again as its rounding."""
-_FAR_BENT = 20.0
-"""An `Explanation.bend` at which the healthy differences probably stand in for a fault."""
 _SILENT = {("max_speed",), ("max_acceleration",), ("max_pwm",), ("backlash",)}
 """The hypotheses that change nothing until they bite."""
 FELT_RAD = 0.3 * TICK_RAD
@@ -73,7 +71,7 @@ def reconsidered(best: Explanation) -> Explanation:
     A limit, a delay and inertia each mimic the other two, so adding one at a time can miss all three.
     """
     best, subject = improve(best, thorough=True), best.subject
-    if best.bend > _FAR_BENT and len(best.free) < _MOST_HYPOTHESES:
+    if best.bend > FAR_BENT and len(best.free) < _MOST_HYPOTHESES:
         unbent = subject.values | {name: best.values[name] for each in best.free for name in each}
         other = min(_with_one_more(subject, best.free, unbent, math.inf, every=True), key=_cost, default=best)
         best = improve(other) if _beats(other, best) else best
@@ -99,6 +97,11 @@ def _neighbours(best: Explanation, thorough: bool) -> Iterator[Explanation]:
         if set(narrow) < set(wide):
             start = reset(subject, best.values, [wide]) | {name: best.values[name] for name in narrow}
             yield Explanation(subject, best.free - {wide} | {narrow}, [start])
+    gain, both = FAULTS["gain"], {*FAULTS["gain"].hypotheses, *FAULTS["strength"].hypotheses}
+    if both <= best.free:  # Together they are another winding.
+        ((winding, motor),) = equivalents(gain, best.values, subject).items()
+        start = reset(subject, best.values, gain.hypotheses) | motor
+        yield Explanation(subject, best.free - both | {winding}, [start])
     reaches = [best.cost] * (left > _CHEAPEST) + [math.inf] * (thorough and left > MUCH_LEFT)
     for to_beat in reaches if len(best.free) < _MOST_HYPOTHESES else ():
         others = _with_one_more(subject, best.free, best.values, to_beat)

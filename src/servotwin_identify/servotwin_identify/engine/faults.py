@@ -33,6 +33,7 @@ cable pull, about as on three real arms. These are fitted under every hypothesis
 """
 FREE_SPREAD = 3.0
 """The same for a parameter that a hypothesis sets free."""
+_BY_LOAD = ("load_friction_motor", "load_friction_external")
 _TYPICAL_LOAD = 0.1
 """Friction is sized under this share of the stall torque."""
 
@@ -62,7 +63,8 @@ class Fault:
 def plausible(servo: ServoParams) -> Rules:
     """The bounds of the search. A value beyond them would only stand in for what the model lacks."""
     motor = {"kt": (servo.kt / 2.5, servo.kt * 2.5), "R": (servo.R / 5, servo.R * 5)}
-    return Rules(bounds={"backlash": (0, max(0.12, servo.backlash)), **motor})
+    locking = {name: (0, max(0.65, getattr(servo, name))) for name in _BY_LOAD}
+    return Rules(bounds={"backlash": (0, max(0.12, servo.backlash)), **motor, **locking})
 
 
 def _steps(first: float, factor: float, count: int) -> tuple[float, ...]:
@@ -168,7 +170,7 @@ FAULTS = {
     "friction": Fault(
         "friction",
         "N m",
-        (("friction_base",), ("load_friction_motor", "load_friction_external")),
+        (("friction_base",), _BY_LOAD),
         _friction,
         more_than(lambda joint: max(0.025 * joint.stall_torque, 1.1 * joint.start.friction_base)),
         4.5,
