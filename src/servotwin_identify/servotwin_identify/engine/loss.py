@@ -61,10 +61,7 @@ def derivatives(
         for i in range(size):
             weighted = weight * slope[i]
             gradient[own, i] += weighted * error
-            for j in range(i + 1):
+            for j in range(size):
                 bounding[own, i, j] += weighted * slope[j]
                 true[own, i, j] += flattening * weighted * slope[j]
-    for i in range(size):
-        for j in range(i):
-            bounding[:, j, i], true[:, j, i] = bounding[:, i, j], true[:, i, j]
     return gradient, bounding, true
