@@ -1,6 +1,6 @@
 """How often `diagnose` is right: on seeded faults in simulated logs, and on recordings of real arms.
 
-    python benchmarks/diagnosis_cases.py [--only seeded|real] [--cases 300] [--first-seed 50000] [--jobs 1]
+    python benchmarks/diagnosis_cases.py [--only seeded|real] [--cases 300] [--first-seed 90000] [--jobs 1]
 
 Seeded. tests/diagnosis/seeded_faults.py draws each case, and says which faults are observable. A fault is
 named if a finding has its joint and cause, alone or as one that the log cannot tell from another. Of the
@@ -163,7 +163,7 @@ def main() -> int:
     )
     parser.add_argument("--only", choices=("seeded", "real"))
     parser.add_argument("--cases", type=int, default=300)
-    parser.add_argument("--first-seed", type=int, default=50_000)
+    parser.add_argument("--first-seed", type=int, default=90_000)
     parser.add_argument("--jobs", type=int, default=1)
     options = parser.parse_args()
     met = [each(options) for each in (seeded, real) if options.only in (None, each.__name__)]

@@ -15,7 +15,9 @@ from servotwin.cli.application import app
 from servotwin_core.errors import InputError
 from servotwin_core.log import Log, Series
 from servotwin_core.sections.sensors import Imu
+from servotwin_core.units import TICK_RAD
 from servotwin_identify.diagnosis.checks import Setup, check_setup, check_supply
+from servotwin_identify.engine.driving import without_copied_targets
 from servotwin_logs.recorded_settings import differences
 
 ARM, PENDULUM = hanging("so101"), hanging("pendulum_sts3215")
@@ -123,6 +125,31 @@ def test_targets_that_are_copies_of_the_readings_are_refused(chirp, command, shi
     copies = Series(chirp.positions.time, np.roll(chirp.positions.values, shift, axis=0))
     with pytest.raises(InputError, match="copies of its readings"):
         command(replace(chirp, targets=copies), ARM)
+
+
+@pytest.mark.parametrize(
+    "copied",
+    [
+        lambda time, values: (time[:-1], values[1:].round(3)),
+        lambda time, values: (time, np.radians(np.degrees(values).round(1))),
+        lambda time, values: (time[::2], values[::2]),
+        lambda time, values: ((time[:, None] + [0, 0.005, 0.01, 0.015]).ravel(), values.repeat(4, axis=0)),
+        lambda time, values: (time[:-5], values[5:]),
+    ],
+    ids=["milliradians", "tenths of a degree", "half the rate", "four times the rate", "five ahead"],
+)
+def test_so_are_copies_with_fewer_digits_or_at_another_rate(chirp, copied):
+    copies = Series(*copied(chirp.positions.time, chirp.positions.values))
+    with pytest.raises(InputError, match="its targets are copies of its readings"):
+        servotwin.diagnose(replace(chirp, targets=copies), ARM)
+
+
+@pytest.mark.parametrize("speed", [0.02, 0.08, 0.3, 1.0])
+def test_a_servo_that_trails_a_steady_ramp_by_a_steady_amount_is_no_copy(speed):
+    time = np.arange(600) * 0.02
+    ticks = np.round(speed * np.abs(time % 4 - 2) / TICK_RAD)
+    log = simulate(ARM, Series(time, ARM.home + TICK_RAD * (ticks[:, None] - round(ticks.mean()))))
+    assert without_copied_targets(log) is log
 
 
 def test_a_few_readings_are_refused():

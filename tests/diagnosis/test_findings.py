@@ -11,6 +11,7 @@ from diagnosis import seeded_faults
 from diagnosis.seeded_faults import Fault, hanging, simulate, targets_of
 from mujoco_sim_node.params import load_params
 from servotwin_core.log import Series
+from servotwin_core.units import TICK_RAD
 from servotwin_identify.diagnosis.case import Case
 
 ARM, PENDULUM = hanging("so101"), hanging("pendulum_sts3215")
@@ -109,6 +110,30 @@ def test_another_winding_is_the_motor_and_not_the_gears():
     twelve_volts = {"kt": 2.26, "R": 4.16}
     (only,) = servotwin.diagnose(simulate(PENDULUM, SWINGS, twelve_volts), PENDULUM).findings
     assert only.cause == "motor" and covers(only, 2.26 / 1.21164) and "gears" not in only.advice
+
+
+def test_a_torque_limit_on_a_loaded_joint_is_not_taken_for_locked_gears():
+    log = simulate(ARM, targets_of(ARM, "steps", duration=10), {"elbow_flex.max_pwm": 0.19})
+    assert named(servotwin.diagnose(log, ARM)) == [("elbow_flex", "torque_limit")]
+
+
+def test_a_stuck_joint_that_flexes_under_its_load_is_stuck():
+    log = simulate(ARM, WAVES, {"elbow_flex.max_speed": 1e-6, "elbow_flex.error_gain_ratio": 0.5})
+    assert np.ptp(log.positions.values[:, ARM.index("elbow_flex")]) > 6 * TICK_RAD
+    assert named(servotwin.diagnose(log, ARM))[0] == ("elbow_flex", "stuck")
+
+
+def test_joints_that_stand_still_under_targets_too_quick_for_their_limit_are_not_stuck():
+    log = simulate(ARM, targets_of(ARM, "identify", duration=30), {"max_acceleration": 4.1})
+    assert named(servotwin.diagnose(log, ARM)) == [(None, "rate_limit")]
+
+
+@pytest.mark.shared
+def test_a_wrong_load_that_hardly_shows_is_no_fault_of_the_servo():
+    duck = hanging("open_duck_mini_v2")
+    mirrored = Fault("inverted", ("left_hip_yaw",), "inverted")
+    log = simulate(duck, targets_of(duck, "multisine", duration=10), faults=[mirrored])
+    assert set(named(servotwin.diagnose(log, duck))) <= {("left_hip_yaw", "inverted")}
 
 
 def test_wrong_masses_do_not_lengthen_a_delay():

@@ -2,12 +2,14 @@
 
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 import servotwin
 from diagnosis.seeded_faults import delayed, hanging
 from mujoco_sim_node.params import load_params
 from replay_compare.sweep import Experiment
+from servotwin_core.log import Series
 from support import SHARED
 
 pytestmark = pytest.mark.shared
@@ -47,6 +49,15 @@ def test_an_offset_that_is_too_small_for_a_finding_does_not_hide_a_late_joint():
     log = servotwin.load(SECOND / "circle_as_sent.csv", "so101")  # Its wrist_roll reads 0.033 rad low.
     (only,) = servotwin.diagnose(delayed(log, ["wrist_roll"], 0.05), "so101").findings
     assert (only.joint, only.cause) == ("wrist_roll", "delay") and only.size_ci[0] < 0.05 < only.size_ci[1]
+
+
+def test_one_joint_that_becomes_late_in_a_real_log_is_found_with_its_start():
+    log = servotwin.load(SHARED / "so101-arm/train/prbs_excitation", "so101")
+    time, late = log.positions.time, delayed(log, ["shoulder_pan"], 0.08)
+    values = np.where(time[:, None] < 96, log.positions.values, late.positions.values)
+    (only,) = servotwin.diagnose(replace(late, positions=Series(time, values)), "so101").findings
+    assert (only.joint, only.cause, only.start_s) == ("shoulder_pan", "delay", pytest.approx(96, abs=1))
+    assert only.size_ci[0] < 0.08 < only.size_ci[1]
 
 
 def test_a_walk_that_nothing_marks_as_one_gets_no_finding():

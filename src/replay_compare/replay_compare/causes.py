@@ -18,6 +18,7 @@ from servotwin_core.sections.simulation import Base
 from servotwin_core.units import Twist
 from servotwin_identify import diagnosis
 from servotwin_identify.diagnosis import Diagnosis
+from servotwin_identify.engine.driving import without_copied_targets
 from servotwin_identify.engine.stage import as_logged
 from servotwin_logs.cleaning.angles import require_radians
 
@@ -45,7 +46,7 @@ def diagnose(
     logged = as_logged(robot, logs[0])
     trial = policy and Trial(logs[0], Factors(logged, load_params(robot)), policy, command)
     judged = [*logs, *hanging] if robot.simulation.base == "free" else hanging or logs
-    sent = [_as_sent(log, robot, params) for log in judged]
+    sent = [_as_sent(without_copied_targets(log), robot, params) for log in judged]
     result = _with_lags(diagnosis.diagnose(sent, robot, params, None if hanging else base), sent)
     if not trial:
         return result

@@ -161,12 +161,14 @@ def fit(
     from mujoco_sim_node.params import load_params
     from replay_compare.sent_targets import as_sent
     from servotwin_identify import fit as fitting
+    from servotwin_identify.engine.driving import without_copied_targets
 
     described, train = _open(_several(logs), robot, model, base, reading)
     start = load_params(described, _servos(params), set)
     scored = _logs(_several(validate), described, model, reading)
     if not (scored or (reading and reading.episodes)):
         train, scored = _some_episodes_apart(train, hold_out)
+    train = [without_copied_targets(log) for log in train]
     return fitting.fit(
         [as_sent(log, described.with_base("fixed"), start, recorded_settings) for log in train],
         described,

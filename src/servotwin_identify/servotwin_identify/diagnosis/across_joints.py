@@ -8,7 +8,7 @@ import numpy as np
 
 from servotwin_identify.diagnosis.explanation import Explanation
 from servotwin_identify.diagnosis.sizes import Size
-from servotwin_identify.engine.faults import FAULT_OF, FAULTS
+from servotwin_identify.engine.faults import FAULTS
 
 _GAIN, _WINDING, _STRENGTH = FAULTS["gain"], FAULTS["winding"], FAULTS["strength"]
 _FEWEST_JOINTS = 4
@@ -33,13 +33,10 @@ def misloaded_joints(explanations: Mapping[str, Explanation], sizes: Sequence[Si
     Such a fit makes the motor stronger, or scales up the drive, the inertia and the friction together. No
     fault of one servo does that. Where most joints have it, it may be the supply or the gains.
     """
-    shared = {each for size in sizes if size.everywhere for each in size.fault.hypotheses}
+    shared = {size.fault for size in sizes if size.everywhere}
 
     def is_scaled_up(found: Explanation) -> bool:
-        own = {FAULT_OF[each] for each in found.free - shared}
-        raised = {
-            each for each in own if each.distance(each.size(found.values, found.subject), found.subject) > 1
-        }
+        raised = {each for each, distance in found.distances().items() if distance > 1} - shared
         driven_harder = bool(raised & {_GAIN, _WINDING})
         return _STRENGTH in raised or (driven_harder and FAULTS["inertia"] in raised and len(raised) > 2)
 

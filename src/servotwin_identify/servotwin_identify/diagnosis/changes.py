@@ -90,9 +90,12 @@ class State:
 
     @property
     def is_exact(self) -> bool:
-        """Whether most joints are explained down to noise or to well within a tick, as in a simulated log."""
+        """Whether most joints are explained down to noise or to well within a tick, as in a simulated log.
+
+        Joints that rest on a table are that close in a real log too.
+        """
         close = [each.leaves_only_noise or each.mean_loss < FELT_RAD for each in self.explanations.values()]
-        return 2 * sum(close) > len(close)
+        return 2 * sum(close) > len(close) and not self.case.table
 
     def follows_from_offset(self, change: Change) -> bool:
         """Whether it only says that a joint which reads away from its target is truly on the target."""

@@ -109,13 +109,10 @@ def confirm(mended: Case, state: State, candidates: Sequence[Candidate], unfitte
     }
     case, values, readings = replay([each for each in candidates if each.finding in kept], simulated)
     left = case.errors(readings)
-    # Findings that leave their joints no closer to the log only stood in for something else.
+    # Findings that leave their joints no closer to an exact log only stood in for something else.
     worse = {name for name, more in zip(mended.robot.names, left - unfitted, strict=True) if more > -FELT_RAD}
-    if harmful := [
-        each.finding
-        for each in candidates
-        if each.finding in kept and each.size and worse.issuperset(each.size.joints)
-    ]:
+    harmful = [each.finding for each in candidates if each.size and worse.issuperset(each.size.joints)]
+    if state.is_exact and kept.keys() & harmful:
         kept = {each: saved for each, saved in kept.items() if each not in harmful}
         case, values, readings = replay([each for each in candidates if each.finding in kept], simulated)
         left = case.errors(readings)

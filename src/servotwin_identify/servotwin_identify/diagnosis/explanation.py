@@ -97,6 +97,11 @@ class Explanation:
         """The most that a closer fit could save."""
         return self.room - charge(self.free)
 
+    def distances(self) -> dict[Fault, float]:
+        """How far from healthy each of its faults is, as `Fault.distance`."""
+        faults = (FAULT_OF[each] for each in self.free)
+        return {each: each.distance(each.size(self.values, self.subject), self.subject) for each in faults}
+
     def tied_with(self, other: "Explanation") -> "Explanation":
         """With a cost that differs from `other`'s only by what is evidence.
 
@@ -149,6 +154,14 @@ class Explanation:
         pinned = HEALTHY_SPREAD.keys() - freed.keys()
         return Explanation(self.subject, self.free, [self.subject.values | freed], pinned)
 
+    def is_at_a_bound(self, fault: Fault) -> bool:
+        """Whether a parameter of the fault ran into an end of the search's range."""
+        return any(
+            0 < end < math.inf and math.isclose(self.values[name], end, rel_tol=0.05)
+            for name in fault.parameters
+            for end in (self.subject.axes[name].low, self.subject.axes[name].high)
+        )
+
     def dead_time(self) -> tuple[float, tuple[float, float]]:
         """The seconds from a target to its reading, with the delay set free, and their interval."""
         fault, start = FAULTS["delay"], self.subject.start
@@ -191,7 +204,8 @@ class Explanation:
         if fault.cause in ("friction", "backlash") and here > 0:
             further = np.minimum([point, point + np.sign(slope)], problem.upper)
             now, there = problem.losses(further)[0].sum(axis=1)
-            high = math.inf if self.subject.independent * math.log(there / now) < 1 else high
+            no_worse = self.subject.independent * math.log(there / now) < 1
+            high = math.inf if no_worse or self.is_at_a_bound(fault) else high
         return low, high
 
 

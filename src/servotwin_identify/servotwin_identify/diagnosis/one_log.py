@@ -22,7 +22,6 @@ from servotwin_identify.diagnosis.onsets import onsets
 from servotwin_identify.diagnosis.result import Diagnosis, Finding
 from servotwin_identify.diagnosis.search import search
 from servotwin_identify.diagnosis.summary import summarise
-from servotwin_identify.engine.driving import without_copied_targets
 from servotwin_identify.engine.stage import as_logged
 from servotwin_identify.ground.support import Footing, find_footing, is_held
 
@@ -38,7 +37,6 @@ _WITHOUT_LIMITER = 0.75
 
 def diagnose_log(log: Log, robot: Robot, params: Params, base: Base | None) -> Diagnosis:
     """The findings of `log` alone. `base` settles whether its robot hung or stood."""
-    log = without_copied_targets(log)
     held = is_held(log, robot, base)
     given = Setup(log, as_logged(robot, log).with_base("fixed"), hanging=held)
     if not given.columns:

@@ -226,13 +226,9 @@ def _is_clear(size: Size, found: Explanation, least: float) -> bool:
         size.fault.distance(max(each, 1e-9) if size.fault.unit == "ratio" else each, found.subject)
         for each in size.interval
     ]
-    # A value that ran into the end of the search's range was not measured.
-    for name in size.fault.parameters:
-        axis, value = found.subject.axes[name], found.values[name]
-        if any(
-            0 < end < math.inf and math.isclose(value, end, rel_tol=0.05) for end in (axis.low, axis.high)
-        ):
-            return False
+    # A value that ran into the end of the search's range was not measured. Friction is at least that much.
+    if size.fault.cause != "friction" and found.is_at_a_bound(size.fault):
+        return False
     return size.distance >= least and ends[0] * ends[1] > 0 and min(map(abs, ends)) > _CLEAR * least
 
 

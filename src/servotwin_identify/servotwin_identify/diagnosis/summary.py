@@ -26,6 +26,8 @@ _DeadTimes = dict[str, tuple[float, Interval]]
 
 _REAL_DOUBT_S = 0.005
 """What the model lacks of a real servo is the same on all joints, so their agreement leaves this."""
+_NOTICED_RAD = 3 * TICK_RAD
+"""A joint's mean error that is more than rounding and chance leave."""
 _PUSHED_RAD = 0.02
 """An error this large, which no hypothesis halves, comes from outside the servo."""
 
@@ -54,20 +56,23 @@ def summarise(setup: Setup, raw: Case, mended: Case, state: State) -> tuple[Diag
     explained = max(float((errors - confirmed.errors).sum()), 1e-12)
     whole = max(float(errors.sum()), 1e-12) * max(sum(saved.values()) / explained, 1)
     findings = [replace(each, share=own / whole, logs=(log.source,)) for each, own in saved.items()]
-    pushed = _pushed(state, unfitted, misloaded)
-    timed = {} if len(pushed) == len(dead_times) and not findings else dead_times
+    unexplained = _unexplained(state, unfitted, findings)
+    timed = {} if len(unexplained) == len(dead_times) and not findings else dead_times
     dead_time, interval = _usual_dead_time(timed, findings, _delay_doubt(log, state))
     counted = np.flatnonzero(np.isfinite(mended.measured).any(axis=0))
     gap = float(errors[counted].sum()) / max(len(counted), 1)
     # What holds only before a mistake is undone is that finding, and only after it is not of this log.
     staging = [each for each in mended.whole.warnings if each in raw.whole.warnings]
-    doubts = [f"{log.source}: {each}" for each in _doubts(log, state.case, pushed)]
+    doubts = [f"{log.source}: {each}" for each in _doubts(log, state.case, unexplained)]
     return Diagnosis(
         sources=(log.source,),
         origin=log.origin,
         findings=tuple(sorted(findings, key=lambda each: each.rank)),
         gap_rad=gap,
-        negligible=bool(explanations) and not findings and gap < TICK_RAD,
+        negligible=bool(explanations)
+        and not findings
+        and gap < TICK_RAD
+        and bool(errors.max() < _NOTICED_RAD),
         joints={
             names[place]: JointGap(
                 mae_rad=float(errors[place]),
@@ -80,7 +85,7 @@ def summarise(setup: Setup, raw: Case, mended: Case, state: State) -> tuple[Diag
         dead_time_ci=interval,
         undecided_signs=tuple(signs),
         undecided_zeros=tuple(zeros),
-        unexplained_joints=tuple(pushed),
+        unexplained_joints=tuple(unexplained),
         hanging_free=all(each.cause != "contact" for each in findings),
         seconds_used=float(sum(np.ptp(each.positions.time) for each in mended.pieces)),
         warnings=tuple(dict.fromkeys([*log.warnings, *setup.warnings, *staging, *doubts])),
@@ -151,24 +156,29 @@ def _usual_dead_time(
     return value, (max(low - doubt, 0.0), high + doubt)
 
 
-def _pushed(state: State, unfitted: Floats, misloaded: Sequence[str]) -> list[str]:
-    """The joints whose error no hypothesis explains."""
+def _unexplained(state: State, unfitted: Floats, findings: Sequence[Finding]) -> list[str]:
+    """The joints whose error no hypothesis explains, or only one that did not hold up as a finding."""
     gaps = dict(zip(state.case.robot.names, unfitted.tolist(), strict=True))
+    named = {each.joint for each in findings}
+
+    def lacks_its_finding(name: str) -> bool:
+        notable = any(abs(each) > 1 for each in state.explanations[name].distances().values())
+        return state.is_exact and notable and gaps[name] > _NOTICED_RAD and not named & {name, None}
+
     return [
         name
         for name, each in state.explanations.items()
-        if each.mean_loss > max(_PUSHED_RAD, gaps[name] / 2)
-        or (name in misloaded and state.is_exact and gaps[name] > 3 * TICK_RAD)
+        if each.mean_loss > max(_PUSHED_RAD, gaps[name] / 2) or lacks_its_finding(name)
     ]
 
 
-def _doubts(log: Log, case: Case, pushed: Sequence[str]) -> Iterator[str]:
+def _doubts(log: Log, case: Case, unexplained: Sequence[str]) -> Iterator[str]:
     yield from (f"the run was marked with a fault: {each}" for each in log.faults)
     if not case.subjects:
         yield "no joint moved under a target, so it says little about the servos"
-    if pushed:
+    if unexplained:
         yield (
-            f"nothing explains the motion of {', '.join(pushed)}. If the robot stood, held or touched "
+            f"nothing explains the motion of {', '.join(unexplained)}. If the robot stood, held or touched "
             "something, record it hanging free; otherwise check the MJCF"
         )
     for name in case.robot.grippers:

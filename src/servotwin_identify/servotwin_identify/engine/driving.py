@@ -71,12 +71,13 @@ def _is_copy(targets: Track, readings: Track) -> bool | None:
     rows = held_rows(readings.time, targets.time + np.median(np.diff(readings.time)) / 4)
     last = np.diff(rows, append=-1) != 0  # Of several targets to one reading, the others may be stale.
     last_digit = np.diff(np.unique(targets.values)).min(initial=_COARSEST_DIGIT_RAD)
+    shares = []
     for shift in _COPY_SHIFTS:
         paired = np.clip(rows[last] + shift, 0, len(readings) - 1)
         apart = np.abs(targets.values[last] - readings.values[paired])[moved[paired]]
-        if len(apart) >= _FEWEST_MOVES / 2 and np.mean(apart < last_digit / 2 + TICK_RAD / 10) > 0.9:
-            return True
-    return False
+        if len(apart) >= _FEWEST_MOVES:
+            shares.append(np.mean(apart < last_digit / 2 + TICK_RAD / 10))
+    return bool(max(shares) > 0.9) if shares else None
 
 
 def without_grasps(staged: Stage) -> tuple[Stage, Bools]:

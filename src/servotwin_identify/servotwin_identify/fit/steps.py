@@ -20,7 +20,6 @@ from servotwin_core.sections.simulation import Base
 from servotwin_core.support import overall
 from servotwin_core.units import Bools, Floats
 from servotwin_identify.engine import blocks
-from servotwin_identify.engine.driving import without_copied_targets
 from servotwin_identify.engine.parameters import GROUND_PARAMETERS, friction_model
 from servotwin_identify.engine.problem import Rules
 from servotwin_identify.engine.stage import stage
@@ -77,7 +76,6 @@ def fit(
         "seed": seed,
     }
     start, stop = start or load_params(robot), Event()
-    logs = [without_copied_targets(log) for log in logs]
     with ThreadPoolExecutor(jobs or cores()) as pool, ThreadPoolExecutor(1) as leader:
         work = _Work(
             robot, start, rules, settings, base, pool, progress or (lambda step, done, total: None), stop
