@@ -12,6 +12,7 @@ from mujoco_sim_node.params import load_params
 from mujoco_sim_node.plant import Plant
 from servotwin_core.errors import InputError
 from servotwin_core.log import Log, Series
+from servotwin_identify.diagnosis.checks import Setup, check_setup
 from servotwin_identify.fit import load_fit, save_fit
 
 pytestmark = pytest.mark.shared
@@ -38,6 +39,13 @@ def test_the_fault_is_the_only_finding_and_has_its_size(name, fault):
     assert [(each.cause, each.joint) for each in findings] == [(fault.cause, fault.joint)] * bool(fault.cause)
     if fault.size:
         assert findings[0].size == pytest.approx(fault.size, rel=0.25)
+
+
+def test_a_soft_hip_that_the_floor_holds_still_is_not_stuck():
+    log = walk(MICROBAN, Fault(set={"right_hip_roll.error_gain_ratio": 0.42}), seconds=4)[0]
+    assert not check_setup(
+        Setup(log, walker(MICROBAN).with_base("fixed"), hanging=False), load_params(walker(MICROBAN))
+    ).findings
 
 
 def test_a_fall_from_delay_is_explained_and_confirmed_in_closed_loop():

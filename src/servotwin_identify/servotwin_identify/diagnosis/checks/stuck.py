@@ -15,11 +15,13 @@ from servotwin_identify.diagnosis.checks.setup import Setup
 from servotwin_identify.engine.driving import driven_samples
 
 _STUCK_RAD, _STUCK_SHARE = 6 * TICK_RAD, 0.06
-"""A stuck joint still flexes under its load: by this much, or by this share of its targets' range."""
+"""A stuck joint still flexes: by this much or, if it hangs, by this share of its targets' range."""
 _URGED_RAD = 0.05
 """The least range of the targets."""
 _OVERCOMES, _OVERCOMES_ANY = 3.0, 12.0
 """A drive of this many times the simulated friction moves a sound joint, and even one with much friction."""
+_LOADED = 1.7
+"""Times as much friction in a robot that may be on its feet."""
 _SHORTEST_S = 3.0
 _EACH_WAY_RAD = 0.15
 """How far the target must pull each way during a stretch. A table or a stop holds a joint one way only."""
@@ -38,7 +40,7 @@ def check_stuck(setup: Setup, params: Params) -> Setup:
             continue
         moved, asked = _range(reading), _range(targets[0, :, column])
         drive = _drive(setup, name, params[name], asked / 2)
-        if moved >= max(_STUCK_RAD, _STUCK_SHARE * asked):
+        if moved >= max(_STUCK_RAD, _STUCK_SHARE * asked * setup.hanging):
             setup = _check_stretches(setup, name, params[name])
         elif asked > _URGED_RAD and drive >= _OVERCOMES:
             seen = (
@@ -99,7 +101,8 @@ def _drive(setup: Setup, name: str, servo: ServoParams, error: float) -> float:
     p = bench.p_gain if bench else setup.robot.joints[name].gains.p
     volts = bench.voltage if bench else setup.robot.supply.voltage
     drive = min(error * servo.duty_per_rad(p), 1) * servo.stall_torque(volts)
-    return float(drive / max(servo.friction_base + servo.friction_stribeck, 1e-9))
+    friction = (servo.friction_base + servo.friction_stribeck) * (1 if setup.hanging else _LOADED)
+    return float(drive / max(friction, 1e-9))
 
 
 def _range(values: Floats) -> float:
