@@ -1,6 +1,5 @@
 """Holds the joints' faults against each other, for those that repeat and those that are no faults."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -13,8 +12,6 @@ from servotwin_identify.engine.faults import FAULTS
 _GAIN, _WINDING, _STRENGTH = FAULTS["gain"], FAULTS["winding"], FAULTS["strength"]
 _FEWEST_JOINTS = 4
 """Whose gains and motors make one finding."""
-_NEAR = 0.3
-"""A joint's own fault that is within this share of a shared one is that one."""
 
 
 def merge_repeats(sizes: Sequence[Size], joints: int) -> list[Size]:
@@ -62,4 +59,4 @@ def _with_one_gain(sizes: Sequence[Size], joints: int) -> list[Size]:
 def _repeats(size: Size, shared: Size) -> bool:
     same = (each for each in (size, *size.rivals) if each.fault is shared.fault)
     alone = not size.everywhere and size.joints[0] not in shared.joints
-    return alone and any(math.isclose(each.value, shared.value, rel_tol=_NEAR) for each in same)
+    return alone and any(each.agrees_with(shared.value) for each in same)

@@ -100,11 +100,11 @@ def _if_a_fault_passes(in_parts: Diagnosis, whole: Diagnosis, exact: bool) -> Di
     passing = [each for each in in_parts.findings if each.is_passing and explains_much(each)]
     if all(each.cause in ("contact", "stuck") for each in passing):
         return whole
-    lasting = {(each.joint, each.cause) for each in whole.findings}
+    known = {(each.joint, each.cause) for each in whole.findings}
     kept = (
         each
         for each in in_parts.findings
-        if each in passing or (not each.is_passing and (exact or (each.joint, each.cause) in lasting))
+        if each in passing or (each.joint, each.cause) in known or (exact and not each.is_passing)
     )
     return replace(in_parts, findings=tuple(kept))
 
