@@ -27,7 +27,7 @@ def merge_repeats(sizes: Sequence[Size], joints: int) -> list[Size]:
 def misloaded_joints(explanations: Mapping[str, Explanation], sizes: Sequence[Size]) -> list[str]:
     """The joints whose fit only hides that the simulator has their load wrong, so that it names no fault.
 
-    Such a fit makes the motor stronger, or scales up the drive, the inertia and the friction together. No
+    Such a fit makes the motor stronger, or scales up the drive, the inertia and a third value together. No
     fault of one servo does that. Where most joints have it, it may be the supply or the gains.
     """
     shared = {size.fault for size in sizes if size.everywhere}

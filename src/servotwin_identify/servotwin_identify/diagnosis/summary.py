@@ -107,23 +107,26 @@ def _candidates(
         if change.certain or change.kind != "inverted" or change.joints[0] not in undecided_signs:
             yield Candidate(advice.of_change(change, state.case), change=change)
     registers_read = bool(recorded_settings(setup.log, setup.robot))
-    delays = [size for size in sizes if size.fault is FAULTS["delay"]]
-    usual = [own for name, (own, _) in dead_times.items() if all(name not in each.joints for each in delays)]
+    late = {joint for size in sizes if size.fault is FAULTS["delay"] for joint in size.joints}
+    usual = [own for name, (own, _) in dead_times.items() if name not in late]
     for size in sizes:
-        stands_out = False
-        if size in delays:
-            doubt = _delay_doubt(setup.log, state)
-            size = replace(size, interval=(size.interval[0] - doubt, size.interval[1] + doubt))
-            if doubt and size.interval[0] <= 0 <= size.interval[1]:
-                continue
-            if usual and size.value > 0 and not state.is_exact:
-                _, (least, _) = dead_times[joint := size.joints[0]]
-                beyond = least - float(np.median(usual))
-                stands_out = size.fault.distance(beyond, state.explanations[joint].subject) > 1
-                if not (stands_out or size.everywhere):
-                    continue  # It may be the whole robot's dead time, which is stated apart.
-        finding = advice.of_size(size, state.explanations, registers_read)
-        yield Candidate(finding, size=size, later_than_the_rest=stands_out)
+        is_delay = size.fault is FAULTS["delay"]
+        doubt = _delay_doubt(setup.log, state) * is_delay
+        widened = replace(size, interval=(size.interval[0] - doubt, size.interval[1] + doubt))
+        if doubt and widened.interval[0] <= 0 <= widened.interval[1]:
+            continue
+        compared = is_delay and size.value > 0 and bool(usual) and not state.is_exact
+        stands_out = compared and _is_later(size, state, dead_times, float(np.median(usual)))
+        if compared and not (stands_out or size.everywhere):
+            continue  # It may be the whole robot's dead time, which is stated apart.
+        finding = advice.of_size(widened, state.explanations, registers_read)
+        yield Candidate(finding, size=widened, later_than_the_rest=stands_out)
+
+
+def _is_later(delay: Size, state: State, dead_times: _DeadTimes, usual: float) -> bool:
+    """Whether the whole interval of its joint's dead time is notably beyond the `usual` seconds."""
+    _, (least, _) = dead_times[joint := delay.joints[0]]
+    return delay.fault.distance(least - usual, state.explanations[joint].subject) > 1
 
 
 def _delay_doubt(log: Log, state: State) -> float:
