@@ -1,5 +1,6 @@
 """Levenberg-Marquardt within bounds, on a loss that sticking and slipping make rough."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from threading import Event
@@ -15,6 +16,8 @@ _TRIALS = ((0.1, 2), (1, 1), (1, 2), (1, 4), (10, 1), (10, 3), (100, 2), (1000, 
 """Factors on the damping and on the step, tried side by side. Reweighted least squares steps short."""
 FEW_TRIALS = ((0.3, 1.5), (1, 3), (30, 0.7))
 """For a problem whose points are simulated one after another."""
+_LIKELY_CURVATURE = 0.5
+"""As a share of the one that bounds the loss. With it, a real arm's steps gain about what they promise."""
 _LONGEST_STEP = 1.0
 _FIRST_DAMPING, _MOST_DAMPING = 0.01, 1.0
 
@@ -39,16 +42,21 @@ def descend(
     most_steps: int,
     stop: Event,
     trials: Trials = _TRIALS,
+    least_promise: float = -math.inf,
 ) -> Minimum:
-    """From the best of `starts`, until a step gains less than `tolerance`, as a share of the loss."""
+    """From the best of `starts`, until a step gains less than `tolerance`, as a share of the loss.
+
+    Steps for which the slopes promise less than `least_promise` are not even tried.
+    """
     point = _best(problem, starts)[0] if len(starts) > 1 else np.clip(starts[0], problem.lower, problem.upper)
     damping, failures = _FIRST_DAMPING, 0
     for count in range(most_steps):
         slopes = problem.slopes(point, DIFFERENCE * (-1) ** count)
         losses, objective = slopes.losses, float(problem.objective(point[None], slopes.losses[:, None])[0])
-        if stop.is_set():
+        steps, promise = _trials(problem, point, slopes, damping, trials)
+        if stop.is_set() or promise < least_promise:
             break
-        found, reached, its_losses, which = _best(problem, _trials(problem, point, slopes, damping, trials))
+        found, reached, its_losses, which = _best(problem, point + steps)
         gain = objective - reached
         if gain > 0:
             point, objective, losses = found, reached, its_losses
@@ -68,12 +76,17 @@ def _best(problem: Objective, points: Floats) -> tuple[Floats, float, Floats, in
     return points[which], float(objectives[which]), losses[:, which], which
 
 
-def _trials(problem: Objective, point: Floats, slopes: Slopes, damping: float, trials: Trials) -> Floats:
+def _trials(
+    problem: Objective, point: Floats, slopes: Slopes, damping: float, trials: Trials
+) -> tuple[Floats, float]:
+    """The steps to try, and what the best of them should gain."""
     gradient = slopes.gradient[problem.training].sum(axis=0) + problem.prior * (point - problem.centre)
     curvature = slopes.bounding[problem.training].sum(axis=0)
     least, most = problem.lower - point, problem.upper - point
     damped = np.array([curvature / far + np.diag(problem.prior + damping * more) for more, far in trials])
-    return point + _steps(gradient, damped, least, most)
+    steps = _steps(gradient, damped, least, most)
+    likely = curvature * _LIKELY_CURVATURE + np.diag(problem.prior)
+    return steps, float(np.max(-steps @ gradient - np.sum(steps @ likely * steps, axis=1) / 2))
 
 
 def _steps(gradient: Floats, curvatures: Floats, least: Floats, most: Floats) -> Floats:

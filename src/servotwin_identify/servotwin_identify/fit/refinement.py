@@ -48,7 +48,8 @@ def refine(
     def improved(aims: list[Subject], values: Mapping[str, Values]) -> dict[str, Values]:
         problem = Problem(aims, values, variables, each)
         tolerance = _TOLERANCE * len(subjects) * (1 + 4 * (len(subjects) > 1))
-        return problem.values(descend(problem, problem.point[None], tolerance, _MOST_STEPS, stop).point)
+        found = descend(problem, problem.point[None], tolerance, _MOST_STEPS, stop, least_promise=tolerance)
+        return problem.values(found.point)
 
     def errors(values: Mapping[str, Values]) -> Floats:
         plant = replay(_params(values))

@@ -115,7 +115,8 @@ class _Search:
         subject, joint, free = self._subject, self._subject.name, frozenset(names) - self._rules.fixed
         variables = [Variable(name, (joint,)) for name in PARAMETERS if name in free - self._later]
         problem = Problem([subject], {joint: values}, variables)
-        minimum = descend(problem, _starts(problem, new), tolerance, _MOST_STEPS, self._stop)
+        starts = _starts(problem, new)
+        minimum = descend(problem, starts, tolerance, _MOST_STEPS, self._stop, least_promise=tolerance)
         return Candidate(
             free,
             problem.values(minimum.point)[joint],
