@@ -129,6 +129,7 @@ def take_over(spec: mujoco.MjSpec, robot: Robot, params: Params) -> Mechanism:
     model = compile_spec(spec, robot)
     check_ranges(model, robot, walks=floating is not None)
     set_tables(model, params)
+    _skip_idle_searches(model)
     plain = not any(joint.springdamper.any() for joint in spec.joints)
     return Mechanism(
         model,
@@ -209,6 +210,14 @@ def _set_options(spec: mujoco.MjSpec, robot: Robot) -> None:
         usual = mujoco.MjOption()
         option.iterations = max(option.iterations, usual.iterations)
         option.ls_iterations = max(option.ls_iterations, usual.ls_iterations)
+
+
+def _skip_idle_searches(model: mujoco.MjModel) -> None:
+    """Each step would look for islands in a single tree, and for contacts where there are no shapes."""
+    if model.ntree == 1:
+        model.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_ISLAND)
+    if model.ngeom + model.nflex == 0:
+        model.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_CONTACT)
 
 
 def _make_servo(hinge: mujoco.MjsJoint, servo: ServoParams, stiff: bool) -> None:

@@ -37,7 +37,7 @@ _SERVO_FIELDS, _FIRMWARE_FIELDS = GIVEN.names or (), law.FIRMWARE.names or ()
 _LANE_FIELDS = (
     *("angle", "velocity", "play", "play_velocity", "position", "volts", "torque", "load", "budget"),
     *("goal", "until", "done", "share", "duty", "added", "added_next", "raised"),
-    *("per_stribeck", "alpha", "power", "lower", "upper", "grip", "grip_rate"),
+    *("per_stribeck", "alpha", "sticking", "lower", "upper", "grip", "grip_rate"),
 )
 _GIVEN = len(_SERVO_FIELDS)
 _ROWS = _GIVEN + len(_FIRMWARE_FIELDS) + len(_LANE_FIELDS)
@@ -160,20 +160,13 @@ def _set_budgets(table: Table, lanes: int, stribeck: bool) -> None:
     for index in range(lanes):
         servo, lane = _servo(table, index), _lane(table, index)
         servo.dtheta_stribeck = servo.alpha = 1.0
-        lane.budget = _friction_budget(servo, lane.torque, lane.load, _OPEN)
-    if not stribeck:
-        return
-    for index in range(lanes):
-        lane = _lane(table, index)
-        lane.power = lane.alpha * vectors.log2(abs(lane.velocity) * lane.per_stribeck)
-    for index in range(lanes):
-        lane = _lane(table, index)
-        lane.power = -vectors.exp2(lane.power) * (1 / math.log(2))
-    for index in range(lanes):
-        servo, lane = _servo(table, index), _lane(table, index)
-        servo.dtheta_stribeck = servo.alpha = 1.0
-        at_rest = _friction_budget(servo, lane.torque, lane.load, 0.0)
-        lane.budget += (at_rest - lane.budget) * vectors.exp2(lane.power)
+        lane.budget = sliding = _friction_budget(servo, lane.torque, lane.load, _OPEN)
+        lane.sticking = _friction_budget(servo, lane.torque, lane.load, 0.0) - sliding
+    if stribeck:
+        for index in range(lanes):
+            lane = _lane(table, index)
+            power = lane.alpha * vectors.log2(abs(lane.velocity) * lane.per_stribeck)
+            lane.budget += lane.sticking * vectors.exp2(-vectors.exp2(power) * (1 / math.log(2)))
 
 
 @narrow
@@ -288,7 +281,6 @@ def _compile(callees: int) -> Any:
                             law.restart(_firmware(table, index), _lane(table, index).position)
                     enabled = samples[row]["enabled"]
 
-                _set_budgets(table, lanes, stribeck)
                 end = now + step * (1 - np.float64(_ROUNDING))
                 while soonest < end:
                     for index in range(lanes):
@@ -302,6 +294,8 @@ def _compile(callees: int) -> Any:
                             )
                         soonest = min(soonest, arrivals[index])
                 _drive(table, lanes, span, ramped, capped)
+                # After the firmware, whose duty is wanted sooner: the processor then overlaps the two.
+                _set_budgets(table, lanes, stribeck)
                 a, b = samples[row], samples[row + 1]
                 _move(table, lanes, run, a, b, np.float32((now - a.time) / (b.time - a.time)), span, play)
 
