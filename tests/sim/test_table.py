@@ -57,7 +57,7 @@ def test_a_link_that_stays_above_the_table_reaches_its_goal(changes):
 
 def test_the_lowest_point_and_its_slope_follow_the_lever():
     angles = np.array([[-0.5], [0.1], [0.9]])
-    heights, slopes = lowest_point(lever(table_height=-0.05).model, ["pendulum"], "pendulum", angles)
+    heights, slopes = lowest_point(lever(table_height=-0.05).model, ["pendulum"], ["pendulum"], angles)
     assert_allclose(heights, -LENGTH * np.sin(angles[:, 0]) - RADIUS, atol=1e-9)
     assert_allclose(slopes, -LENGTH * np.cos(angles), atol=1e-9)
 

@@ -52,23 +52,22 @@ def set_tables(model: mujoco.MjModel, params: Params) -> None:
 
 
 def lowest_point(
-    model: mujoco.MjModel, joints: list[str], link: str, angles: Floats
+    model: mujoco.MjModel, joints: list[str], links: list[str], angles: Floats
 ) -> tuple[Floats, Floats]:
-    """How high the lowest point of joint `link`'s link is, for each row of `angles` of `joints`.
+    """How high the lowest point of the joints' `links` is, for each row of `angles` of `joints`.
 
     Returns metres, and their slope with each angle. A table's force times that slope is the joint's load.
-    The model must have been built with a `table_height` for `link`; its value does not matter.
+    The model must have been built with the same `table_height` for all `links`; its value does not matter.
     """
-    data, plane = mujoco.MjData(model), model.geom(_name(link))
-    shapes = np.append(
-        model.pair_geom2[model.pair_geom1 == plane.id], model.pair_geom1[model.pair_geom2 == plane.id]
-    )
+    data, planes = mujoco.MjData(model), [model.geom(_name(link)).id for link in links]
+    pairs = np.array([model.pair_geom1, model.pair_geom2])
+    shapes = pairs[::-1][np.isin(pairs, planes)]
     ids = [model.joint(name).id for name in joints]
-    places, dofs, body = model.jnt_qposadr[ids], model.jnt_dofadr[ids], int(model.joint(link).bodyid[0])
+    places, dofs, bodies = model.jnt_qposadr[ids], model.jnt_dofadr[ids], model.geom_bodyid.tolist()
     poses = np.tile(model.qpos0, (len(angles), 1))
     poses[:, places] = angles
     heights, jacobians = np.empty(len(angles)), np.empty((len(angles), 3, model.nv))
-    qpos, level, ends = data.qpos, plane.id, {shape: np.zeros(6) for shape in shapes.tolist()}
+    qpos, level, ends = data.qpos, planes[0], {shape: np.zeros(6) for shape in shapes.tolist()}
     for row, qpos[:] in enumerate(poses):
         mujoco.mj_kinematics(model, data)
         mujoco.mj_comPos(model, data)
@@ -76,7 +75,7 @@ def lowest_point(
             ends, key=lambda each: mujoco.mj_geomDistance(model, data, level, each, _FAR_M, ends[each])
         )
         point = ends[nearest][3:]
-        mujoco.mj_jac(model, data, jacobians[row], None, point, body)
+        mujoco.mj_jac(model, data, jacobians[row], None, point, bodies[nearest])
         heights[row] = point[2]
     return heights, jacobians[:, 2, dofs]
 

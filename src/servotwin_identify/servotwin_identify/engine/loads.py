@@ -11,7 +11,7 @@ from scipy.interpolate import CubicSpline
 from mujoco_sim_node.plant import Plant
 from mujoco_sim_node.scene.legs import carried_by
 from mujoco_sim_node.scene.tuning import scale_links
-from mujoco_sim_node.stepping import profiling
+from mujoco_sim_node.stepping.inverse import inverse_dynamics
 from servotwin_core.units import Bools, Floats
 from servotwin_identify.engine.stage import Stage
 from servotwin_logs.cleaning.false_samples import false_positions
@@ -65,7 +65,8 @@ def measure_loads(staged: Stage, masses: Mapping[str, float] | None = None) -> L
     qpos, qvel, qacc = np.tile(model.qpos0, (len(time), 1)), *np.zeros((2, len(time), model.nv))
     qpos[:, model.jnt_qposadr[hinges]] = motion[0] - [plant.params[n].encoder_bias for n in plant.robot.names]
     qvel[:, dofs], qacc[:, dofs] = motion[1:]
-    needed, bias, mass, axes, anchors, centres = _inverse_dynamics(model, qpos, qvel, qacc)
+    wanted = "qfrc_inverse", "qfrc_bias", "M", "xaxis", "xanchor", "subtree_com"
+    needed, bias, mass, axes, anchors, centres = inverse_dynamics(model, qpos, qvel, qacc, wanted)
 
     inertia = mass[:, (model.M_rowadr + model.M_rownnz - 1)[dofs]]
     axes, weights = axes[:, hinges], model.body_subtreemass[bodies, None] * model.opt.gravity
@@ -118,17 +119,3 @@ def _differentiate(known: Floats, readings: Floats, time: Floats) -> list[Floats
     spline = CubicSpline(knots, np.interp(knots, known, readings))
     half = spacing / 2
     return [position, spline(time, 1), (spline(time + half, 1) - spline(time - half, 1)) / spacing]
-
-
-@profiling.paused()
-def _inverse_dynamics(model: mujoco.MjModel, qpos: Floats, qvel: Floats, qacc: Floats) -> list[Floats]:
-    data = mujoco.MjData(model)
-    position, velocity, acceleration = data.qpos, data.qvel, data.qacc
-    wanted = data.qfrc_inverse, data.qfrc_bias, data.M, data.xaxis, data.xanchor, data.subtree_com
-    results = [np.empty((len(qpos), *each.shape)) for each in wanted]
-    pairs = list(zip(results, wanted, strict=True))
-    for row, (position[:], velocity[:], acceleration[:]) in enumerate(zip(qpos, qvel, qacc, strict=True)):
-        mujoco.mj_inverse(model, data)
-        for result, each in pairs:
-            result[row] = each
-    return results

@@ -100,17 +100,19 @@ def _begin(table: Table, index: int, run: Record, step: float) -> None:
 
 
 @inlined
-def _deliver(
-    table: Table, index: int, cursors: Any, run: Record, sent: Floats, goals: Floats, time: float
-) -> float:
-    """Hand over the commands that have arrived by `time`, and return when the next one does."""
-    servo, lane = _servo(table, index), _lane(table, index)
-    cursor, delay = cursors[index], servo.delay
-    while cursor < run.stop_command and sent[cursor] + delay <= time:
-        lane.goal = goals[cursor] * servo.target_scale + servo.target_offset
-        cursor += 1
-    cursors[index] = cursor
-    return float(sent[cursor] + delay) if cursor < run.stop_command else math.inf
+def _arrival(table: Table, index: int, cursor: np.uint64, run: Record, sent: Floats) -> float:
+    """When the command at `cursor` reaches this lane."""
+    return float(sent[cursor] + _servo(table, index).delay) if cursor < run.stop_command else math.inf
+
+
+@inlined
+def _deliver(table: Table, index: int, cursors: Any, run: Record, sent: Floats, goals: Floats) -> float:
+    """Hand over the lane's next command, and return when the one after it arrives."""
+    servo, cursor = _servo(table, index), cursors[index]
+    _lane(table, index).goal = goals[cursor] * servo.target_scale + servo.target_offset
+    cursors[index] = cursor = cursor + np.uint64(1)
+    arrival: float = _arrival(table, index, cursor, run, sent)
+    return arrival
 
 
 @narrow
@@ -196,16 +198,14 @@ def _move(
         depth = servo.table_height - (height + lane.raised + lift * turn)
         lane.load = load + servo.table_stiffness * max(depth, 0.0) * lift
         lane.torque = enabled * servo.kt * _motor_current(servo, lane.duty, lane.velocity, lane.volts)
+        lane.volts = max(supply - sag * abs(lane.torque), floor)
+        lane.done = lane.duty = 0.0
     if play:
         for index in range(lanes):
             _turn(table, index, inertia, coupling, step, True)
     else:
         for index in range(lanes):
             _turn(table, index, inertia, coupling, step, False)
-    for index in range(lanes):
-        lane = _lane(table, index)
-        lane.volts = max(supply - sag * abs(lane.torque), floor)
-        lane.done = lane.duty = 0.0
 
 
 @narrow
@@ -250,7 +250,8 @@ def _compile(callees: int) -> Any:
         used = len(given)
         lanes, span = -(-used // VECTOR) * VECTOR, np.float32(step)
         # Each lane's next command, and when it arrives. Times need more digits than the table's floats have.
-        cursors, arrivals = np.zeros(LANES, np.int64), np.full(LANES, math.inf)
+        # An unsigned index spares Numba's test for a negative one.
+        cursors, arrivals = np.zeros(LANES, np.uint64), np.full(LANES, math.inf)
         for number in range(len(runs)):
             run: Record = runs[number]
             began = samples[run.first]["time"]
@@ -260,8 +261,10 @@ def _compile(callees: int) -> Any:
                     table[field, index] = given[min(index, used - 1), field]
                 _begin(table, index, run, step)
                 if index < used:
-                    cursors[index], start = run.first_command, began if run.midway else -math.inf
-                    arrivals[index] = _deliver(table, index, cursors, run, sent, goals, start)
+                    cursors[index] = run.first_command
+                    arrivals[index] = _arrival(table, index, cursors[index], run, sent)
+                    while run.midway and arrivals[index] <= began:
+                        arrivals[index] = _deliver(table, index, cursors, run, sent, goals)
                 law.restart(_firmware(table, index), _lane(table, index).goal)
             ramped = table[_MAX_ACCELERATION, :lanes].min() < math.inf
             capped = table[_MAX_CURRENT, :lanes].min() < math.inf
@@ -289,9 +292,7 @@ def _compile(callees: int) -> Any:
                     soonest = math.inf
                     for index in range(used):
                         if arrivals[index] < end:
-                            arrivals[index] = _deliver(
-                                table, index, cursors, run, sent, goals, arrivals[index]
-                            )
+                            arrivals[index] = _deliver(table, index, cursors, run, sent, goals)
                         soonest = min(soonest, arrivals[index])
                 _drive(table, lanes, span, ramped, capped)
                 # After the firmware, whose duty is wanted sooner: the processor then overlaps the two.

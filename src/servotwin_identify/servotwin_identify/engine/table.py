@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -47,13 +48,7 @@ def with_heights(robot: Robot, start: Params, loads: Sequence[Loads]) -> list[Lo
     except InputError:  # Its base can float, or its links have no shapes.
         return None
 
-    def lowest(angles: Floats) -> tuple[Floats, Floats]:
-        heights, slopes = map(
-            np.array, zip(*(lowest_point(model, names, n, angles) for n in touching), strict=True)
-        )
-        which = heights.argmin(axis=0), np.arange(len(angles))
-        return heights[which], slopes[which]
-
+    lowest = partial(lowest_point, model, names, touching)
     poses = [each.position - [start[name].encoder_bias for name in names] for each in loads]
     rough = [lowest(each[::_STRIDE])[0] for each in poses]
     near = max(min(map(min, rough)), *(start[name].table_height for name in touching)) + _NEAR_M
