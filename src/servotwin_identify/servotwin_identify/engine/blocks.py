@@ -39,6 +39,11 @@ class Blocked:
         return (self.block >= 0) & ~self.held_out[self.block]
 
     @property
+    def is_long(self) -> bool:
+        """Whether the logs are so long that a search has to spare its simulations."""
+        return self.seconds > _WHOLE_S
+
+    @property
     def moves(self) -> bool:
         readings, log = self.track.measured[self.training], self.track.log[self.training]
         return any(np.ptp(readings[log == each]) >= _LEAST_TRAVEL for each in np.unique(log))
@@ -46,7 +51,7 @@ class Blocked:
     def for_search(self, random: np.random.Generator, step: float, joints: int) -> Self:
         """Cheaper to simulate: a longer step and, of long logs, windows."""
         track = replace(self.track, step=max(self.track.step, step))
-        if self.seconds <= _WHOLE_S:
+        if not self.is_long:
             return replace(self, track=track)
         share = min(max(_ALL_JOINTS_S / joints, _FEWEST_S), _WHOLE_S) / self.seconds
         rows = np.arange(len(self.block))

@@ -1,6 +1,5 @@
 """Levenberg-Marquardt within bounds, on a loss that sticking and slipping make rough."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from threading import Event
@@ -42,11 +41,12 @@ def descend(
     most_steps: int,
     stop: Event,
     trials: Trials = _TRIALS,
-    least_promise: float = -math.inf,
+    sparing: bool = False,
 ) -> Minimum:
     """From the best of `starts`, until a step gains less than `tolerance`, as a share of the loss.
 
-    Steps for which the slopes promise less than `least_promise` are not even tried.
+    If `sparing`, a step that promises less is not even tried. Where a model leaves little but rounding, the
+    intervals are narrow enough for such a step to matter, so there it must promise far less.
     """
     point = _best(problem, starts)[0] if len(starts) > 1 else np.clip(starts[0], problem.lower, problem.upper)
     damping, failures = _FIRST_DAMPING, 0
@@ -54,7 +54,7 @@ def descend(
         slopes = problem.slopes(point, DIFFERENCE * (-1) ** count)
         losses, objective = slopes.losses, float(problem.objective(point[None], slopes.losses[:, None])[0])
         steps, promise = _trials(problem, point, slopes, damping, trials)
-        if stop.is_set() or promise < least_promise:
+        if stop.is_set() or (sparing and promise < tolerance * slopes.unexplained):
             break
         found, reached, its_losses, which = _best(problem, point + steps)
         gain = objective - reached

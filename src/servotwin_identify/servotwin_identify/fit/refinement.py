@@ -43,12 +43,12 @@ def refine(
     """If the plant differs from the surrogate, the difference is taken off the readings for more steps."""
     subjects = [subject.with_start(found.centre) for subject, found in zip(subjects, chosen, strict=True)]
     variables = _variables(subjects, [_fitted(*pair) for pair in zip(subjects, chosen, strict=True)])
-    as_replayed = with_own_limits(subjects, {})
+    as_replayed, long = with_own_limits(subjects, {}), any(each.data.is_long for each in subjects)
 
     def improved(aims: list[Subject], values: Mapping[str, Values]) -> dict[str, Values]:
         problem = Problem(aims, values, variables, each)
         tolerance = _TOLERANCE * len(subjects) * (1 + 4 * (len(subjects) > 1))
-        found = descend(problem, problem.point[None], tolerance, _MOST_STEPS, stop, least_promise=tolerance)
+        found = descend(problem, problem.point[None], tolerance, _MOST_STEPS, stop, sparing=long)
         return problem.values(found.point)
 
     def errors(values: Mapping[str, Values]) -> Floats:

@@ -116,7 +116,7 @@ class _Search:
         variables = [Variable(name, (joint,)) for name in PARAMETERS if name in free - self._later]
         problem = Problem([subject], {joint: values}, variables)
         starts = _starts(problem, new)
-        minimum = descend(problem, starts, tolerance, _MOST_STEPS, self._stop, least_promise=tolerance)
+        minimum = descend(problem, starts, tolerance, _MOST_STEPS, self._stop, sparing=subject.data.is_long)
         return Candidate(
             free,
             problem.values(minimum.point)[joint],
