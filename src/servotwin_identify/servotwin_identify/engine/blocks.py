@@ -1,5 +1,6 @@
 """Cuts a track into blocks of time: the units that are held out, and that count as independent."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Self
@@ -62,12 +63,21 @@ class Blocked:
                 starts = random.integers(first, stop - length + 1, size=2)
                 start = max(starts, key=lambda start: np.ptp(track.samples["angle"][start : start + length]))
                 spans.append((start, start + length))
-        track = track.windows(spans)
+        brief = replace(self, track=track)._windows(spans)
+        for run in brief.track.runs[brief.track.runs["midway"] == 1]:
+            time = brief.track.samples["time"][run["first"] : run["stop"]]
+            brief.block[run["first"] : run["first"] + np.searchsorted(time, time[0] + _SETTLE_S)] = -1
+        return brief
+
+    def runs_with(self, readings: Bools) -> Self:
+        """Only the logs or windows that have some of these readings."""
+        runs = self.track.runs
+        kept = runs[np.logical_or.reduceat(readings, runs["first"])]
+        return self._windows(kept[["first", "stop"]].tolist())
+
+    def _windows(self, spans: Sequence[tuple[int, int]]) -> Self:
         block = np.concatenate([self.block[slice(*span)] for span in spans])
-        for run in track.runs[track.runs["midway"] == 1]:
-            time = track.samples["time"][run["first"] : run["stop"]]
-            block[run["first"] : run["first"] + np.searchsorted(time, time[0] + _SETTLE_S)] = -1
-        return replace(self, track=track, block=block)
+        return replace(self, track=self.track.windows(spans), block=block)
 
 
 def held_out_blocks(share: float, seed: int) -> Bools:

@@ -14,7 +14,7 @@ from servotwin_core.units import TICK_RAD, Floats
 from servotwin_identify.engine.intervals import predicts_better, unseen_losses
 from servotwin_identify.engine.optimiser import descend
 from servotwin_identify.engine.parameters import PARAMETERS, TABLE
-from servotwin_identify.engine.problem import Problem, Subject, Values, Variable
+from servotwin_identify.engine.problem import Problem, Subject, Values, Variable, block_losses
 from servotwin_identify.fit.rules import PACE, SKETCH, extras
 
 _TOLERANCE = 0.004
@@ -107,6 +107,7 @@ class _Search:
         # A joint alone would use its bias to move the table.
         self._later = {*TABLE, "encoder_bias"} if subject.has_table else set(TABLE)
         self._refused: dict[tuple[str, ...], Candidate] = {}
+        self._seen, self._unseen = _apart(subject)
 
     def fit(
         self, names: Iterable[str], values: Values, new: Collection[str] = (), tolerance: float = _TOLERANCE
@@ -114,15 +115,14 @@ class _Search:
         """`new` parameters start from the best of their tries."""
         subject, joint, free = self._subject, self._subject.name, frozenset(names) - self._rules.fixed
         variables = [Variable(name, (joint,)) for name in PARAMETERS if name in free - self._later]
-        problem = Problem([subject], {joint: values}, variables)
+        problem = Problem([self._seen], {joint: values}, variables)
         starts = _starts(problem, new)
         minimum = descend(problem, starts, tolerance, _MOST_STEPS, self._stop, sparing=subject.data.is_long)
-        return Candidate(
-            free,
-            problem.values(minimum.point)[joint],
-            unseen_losses(problem, minimum),
-            len(subject.data.block),
-        )
+        found, unseen = problem.values(minimum.point)[joint], unseen_losses(problem, minimum)
+        if self._unseen:
+            (losses,) = block_losses(self._unseen, self._unseen.data.track.simulate(found))
+            unseen = np.where(problem.training, unseen, losses)
+        return Candidate(free, found, unseen, len(subject.data.block))
 
     def grow(self, best: Candidate, groups: list[tuple[str, ...]]) -> Candidate:
         for group in groups:
@@ -178,6 +178,16 @@ class _Search:
                 changed |= {part: values[part] + values[whole] for part in parts}
         changed |= {name: 0.0 for name in friction.TERMS if name not in friction.MODELS[model]}
         return changed | {name: values[name] for name in self._rules.fixed | self._rules.free}
+
+
+def _apart(subject: Subject) -> tuple[Subject, Subject | None]:
+    """Of long logs, the windows to fit and those held out, which need simulating only once for each fit."""
+    data = subject.data
+    parts = data.training, (data.block >= 0) & ~data.training
+    if not (data.is_long and all(each.any() for each in parts)):
+        return subject, None
+    seen, unseen = (replace(subject, data=data.runs_with(each)) for each in parts)
+    return seen, unseen
 
 
 def _starts(problem: Problem, new: Collection[str]) -> Floats:
