@@ -51,20 +51,34 @@ ITERATIONS, TRIALS = 30, 2000
 ARM_JOINTS = 5
 """The jaw's log is not in radians, so it is not scored."""
 REPEATS = 5
-"""Of our fit, which is too short to average out a noisy machine. Its median time counts."""
+"""Of our fit, which is too short to average out a noisy machine. Its median time counts. On the arm they
+run between the peer's first iterations, so that both meet the machine in the same state."""
 WARM_UP_S, DIAGNOSED_S = 6, 100
 
 
-def ours(name: str, robot: Robot, logs: list[list[Log]], joints: int, **choices: Any) -> Result:
-    fit([first_seconds(log, WARM_UP_S) for log in logs[0][:2]], robot, jobs=1, model="m1")
-    times = []
-    for _ in range(REPEATS):
-        start = time.process_time()
-        params = fit(logs[0], robot, jobs=1, **choices).params
-        times.append(time.process_time() - start)
-    stages = [[stage(log, robot, params) for log in part] for part in logs]
-    errors = [[np.nanmean(abs(s.run()[0] - s.positions.values)[:, :joints]) for s in part] for part in stages]
-    return Result(name, float(np.median(times)), *map(np.mean, errors))
+class Ours:
+    """Our fit on the first list of logs, timed once at each call."""
+
+    def __init__(self, robot: Robot, logs: list[list[Log]], **choices: Any) -> None:
+        fit([first_seconds(log, WARM_UP_S) for log in logs[0][:2]], robot, jobs=1, model="m1")
+        self._robot, self._logs, self._choices = robot, logs, choices
+        self._times: list[float] = []
+
+    def __call__(self) -> None:
+        if len(self._times) < REPEATS:
+            start = time.process_time()
+            self._params = fit(self._logs[0], self._robot, jobs=1, **self._choices).params
+            self._times.append(time.process_time() - start)
+
+    def result(self, name: str, joints: int) -> Result:
+        """With its errors on the first `joints`, in each list of logs."""
+        for _ in range(REPEATS):
+            self()
+        stages = [[stage(log, self._robot, self._params) for log in part] for part in self._logs]
+        errors = [
+            [np.nanmean(abs(s.run()[0] - s.positions.values)[:, :joints]) for s in part] for part in stages
+        ]
+        return Result(name, float(np.median(self._times)), *map(np.mean, errors))
 
 
 def first_seconds(log: Log, seconds: float) -> Log:
@@ -84,7 +98,9 @@ def arm(options: argparse.Namespace) -> bool:
     robot = load_robot(robot_file("so101"))
     logs = load(options.data / "so101-arm", robot)
     logs[0] = [first_seconds(log, options.seconds) for log in logs[0]]
-    own = ours("servotwin fit", robot, logs, ARM_JOINTS)
+    ours = Ours(robot, logs)
+    peer = sysid_fit(robot, load_params(robot), logs, ARM_JOINTS, options.iterations, meanwhile=ours)
+    own = ours.result("servotwin fit", ARM_JOINTS)
     longest = max(logs[0], key=lambda log: np.ptp(log.positions.time))
     start = time.process_time()
     diagnose([first_seconds(longest, DIAGNOSED_S)], robot)
@@ -93,7 +109,6 @@ def arm(options: argparse.Namespace) -> bool:
         f"Diagnosing {DIAGNOSED_S} s of the arm takes {diagnosis:.1f} s, and its fit {own.seconds:.1f} s",
         flush=True,
     )
-    peer = sysid_fit(robot, load_params(robot), logs, ARM_JOINTS, options.iterations)
     whole = options.iterations == ITERATIONS and options.seconds == np.inf
     met = report("SO-101 arm", [peer, own], own.validation <= peer.validation, ARM_TARGET, whole)
     return met and (diagnosis < own.seconds or not whole)
@@ -104,8 +119,8 @@ def pendulum(options: argparse.Namespace) -> bool:
 
     robot, folder = load_robot(robot_file("pendulum_xl330")), options.data / "xl330-pendulum"
     logs = load(folder, robot)
-    own = ours("servotwin fit, M6", robot, logs, 1, model="m6", hold_out=0)
-    usual = ours("servotwin fit, defaults", robot, logs, 1)
+    own = Ours(robot, logs, model="m6", hold_out=0).result("servotwin fit, M6", 1)
+    usual = Ours(robot, logs).result("servotwin fit, defaults", 1)
     peer = bam_fit([folder / part for part in PARTS], options.trials)
     whole = options.trials == TRIALS
     return report("XL330 pendulum", [peer, own, usual], own.train <= peer.train, PENDULUM_TARGET, whole)

@@ -2,6 +2,7 @@
 
 import sys
 import time
+from collections.abc import Callable
 from contextlib import redirect_stdout
 from functools import partial
 
@@ -25,8 +26,18 @@ _NEARLY = 1.05
 """It is timed until its loss is within this factor of its last one."""
 
 
-def sysid_fit(robot: Robot, start: Params, logs: list[list[Log]], joints: int, iterations: int) -> Result:
-    """Fit the first `joints` on the first list of logs, and score them on both."""
+def sysid_fit(
+    robot: Robot,
+    start: Params,
+    logs: list[list[Log]],
+    joints: int,
+    iterations: int,
+    meanwhile: Callable[[], None],
+) -> Result:
+    """Fit the first `joints` on the first list of logs, and score them on both.
+
+    `meanwhile` is called after each iteration, and its time does not count.
+    """
     spec, names = mujoco.MjSpec.from_file(str(robot.model)), robot.names[:joints]
     volts = robot.supply.voltage
     natives = {name: native(start[name], each.gains, volts, Extra()) for name, each in robot.joints.items()}
@@ -51,9 +62,13 @@ def sysid_fit(robot: Robot, start: Params, logs: list[list[Log]], joints: int, i
     began, reached = time.process_time(), []
 
     def note(trace: list[minimize.IterLog]) -> None:
+        nonlocal began
+        spent = time.process_time() - began
         if trace[-1].reduction > 0:  # It is also called at the end, with or without a step.
-            reached.append((time.process_time() - began, trace[-1].objective - trace[-1].reduction))
+            reached.append((spent, trace[-1].objective - trace[-1].reduction))
             print("mujoco.sysid after {:.0f} s: a loss of {:.4g}".format(*reached[-1]))
+        meanwhile()
+        began = time.process_time() - spent
 
     with redirect_stdout(sys.stderr):  # Its progress.
         fitted, _ = sysid.optimize(
