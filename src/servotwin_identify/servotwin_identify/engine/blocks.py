@@ -94,7 +94,9 @@ def cut(track: Surrogate, block_of_log: list[Indices], held_out: Bools) -> Block
 
 def number_blocks(lengths: list[int]) -> list[Indices]:
     """The block of each reading, for logs with these numbers of readings."""
-    return np.split(np.arange(sum(lengths)) * BLOCKS // sum(lengths), np.cumsum(lengths)[:-1])
+    total = sum(lengths)
+    # Spread over all blocks, a few readings could miss every one that is held out.
+    return np.split(np.arange(total) * BLOCKS // max(total, BLOCKS), np.cumsum(lengths)[:-1])
 
 
 def liveliest(targets: Series, time: Floats, pieces: int, piece_s: float) -> list[slice]:

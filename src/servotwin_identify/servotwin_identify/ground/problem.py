@@ -26,7 +26,7 @@ _INDEPENDENT_S = 0.3
 _MOST_INDEPENDENT = 8.0
 """Fewer than for a joint that hangs, as the errors of all joints come from the same steps."""
 _FAR_RAD = 10.0
-_WIDEST = 3.0
+WIDEST = 3.0
 """Standard deviations of its prior that a variable may move."""
 
 
@@ -173,7 +173,7 @@ class GroundProblem(Objective):
         self.prior = 1 / (self.independent * self.spreads**2)
         ends = np.array([self._ends(each) for each in spreads]).reshape(-1, 2)
         # A healthy variable must not go so far that it stands in for a fault.
-        self.lower, self.upper = np.clip(ends.T, -_WIDEST * self.spreads, _WIDEST * self.spreads)
+        self.lower, self.upper = np.clip(ends.T, -WIDEST * self.spreads, WIDEST * self.spreads)
 
     def point(self, moves: Moves) -> Floats:
         """Variables that `moves` lacks are at the start."""

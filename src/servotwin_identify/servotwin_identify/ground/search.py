@@ -13,7 +13,7 @@ from servotwin_identify.engine.optimiser import FEW_TRIALS, descend
 from servotwin_identify.engine.parameters import PARAMETERS
 from servotwin_identify.engine.problem import Variable
 from servotwin_identify.engine.stage import Sources, miswired
-from servotwin_identify.ground.problem import Evidence, GroundProblem, Moves
+from servotwin_identify.ground.problem import WIDEST, Evidence, GroundProblem, Moves
 from servotwin_identify.ground.suspects import Lineup, Suspect
 
 RESOLUTION = 0.04
@@ -66,6 +66,16 @@ class Account:
         errors, legs = self.joint_errors, self.problem.evidence.stances[0].legs.joints
         usual = np.median([each for name, each in errors.items() if name in legs] or [0])
         return bool(errors.get(joint, 0) > _ODD * usual)
+
+    def strains_towards(self, suspect: Suspect) -> bool:
+        """Whether it has taken a healthy value that the suspect would set free as far as it may go."""
+        problem = self.problem
+        at_an_end = np.isclose(np.abs(self.point), WIDEST * problem.spreads)
+        return any(
+            at_an_end[problem.variables.index(each)]
+            for each in suspect.variables
+            if each in problem.variables
+        )
 
     def losses(self, blocks: Bools) -> Floats:
         """Each channel's, on those blocks."""
@@ -144,20 +154,22 @@ class Search:
             if suspect not in expected or cost < expected[suspect][0]:
                 expected[suspect] = cost, [start, problem.moves(point)]
 
+        def also_from(suspect: Suspect) -> list[Moves]:
+            return [bent] if bent and set(suspect.variables) <= self._healthy.keys() else []
+
         def best_fits(count: int) -> list[Account]:
             likely = sorted(
                 (each for each in expected if expected[each][0] < to_beat), key=lambda each: expected[each][0]
             )
             return [
-                self.fit([*suspects, each], expected[each][1])
+                self.fit([*suspects, each], [*expected[each][1], *also_from(each)])
                 for each in likely[:count]
                 if not self._stop.is_set()
             ]
 
         for suspect, start in self._trials(suspects, moves, mistakes):
-            forecast(suspect, start)
-            if bent and set(suspect.variables) <= self._healthy.keys():
-                forecast(suspect, bent)
+            for each in (start, *also_from(suspect)):
+                forecast(suspect, each)
         leader = min(expected, key=lambda each: expected[each][0], default=None)
         led = leader and len(leader.joints) == 1 and expected[leader][0] < to_beat - _GROSS / 2
         for joint in dict.fromkeys(

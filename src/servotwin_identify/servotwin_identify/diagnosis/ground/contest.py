@@ -70,11 +70,7 @@ def contest(stance: Stance, rules: Mapping[str, Rules]) -> Outcome:
             if each.cost < reach
         ]
         faulty = sorted((each for each in near if distance(each) > _NEARLY), key=lambda each: each.cost)
-        if (
-            not faulty
-            or faulty[0].cost > best.cost
-            or not _stands(search, faulty[0], faulty[0].suspects[-1], best.moves)
-        ):
+        if not (faulty and _wins(search, faulty[0], best)):
             break
         winner, *others = faulty
         rivals[winner.suspects[-1]] = [
@@ -88,6 +84,17 @@ def contest(stance: Stance, rules: Mapping[str, Rules]) -> Outcome:
 
 def _margin(before: Account, after: Account) -> float:
     return max(_AS_LIKELY, _DOUBT * (before.misfit - after.misfit))
+
+
+def _wins(search: Search, account: Account, best: Account) -> bool:
+    """Whether its last suspect earns a place.
+
+    A healthy fit that is held at a bound hides that fault at about the fault's own cost, so a tie is no
+    reason to call the robot sound.
+    """
+    suspect = account.suspects[-1]
+    tie = _AS_LIKELY if best.strains_towards(suspect) else 0.0
+    return account.cost <= best.cost + tie and _stands(search, account, suspect, best.moves)
 
 
 def _stands(search: Search, account: Account, suspect: Suspect, other: Moves) -> bool:
