@@ -9,8 +9,9 @@ from mujoco.introspect import ast_nodes, structs
 from numpy.testing import assert_array_equal
 
 from mujoco_sim_node.batch import Batch
+from mujoco_sim_node.live_plant import DivergedError
 from mujoco_sim_node.params import load_params
-from mujoco_sim_node.plant import DivergedError, Plant
+from mujoco_sim_node.plant import Plant
 from mujoco_sim_node.stepping.layout import data_offsets
 from servotwin_core.errors import InputError, ServotwinError
 from servotwin_core.log import Series

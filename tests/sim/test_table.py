@@ -62,6 +62,17 @@ def test_the_lowest_point_and_its_slope_follow_the_lever():
     assert_allclose(slopes, -LENGTH * np.cos(angles), atol=1e-9)
 
 
+def test_the_lowest_point_of_two_links_is_that_of_the_lower():
+    arm, links = builtin("so101"), ["wrist_roll", "gripper"]
+    model = Plant(arm, load_params(arm, overrides={f"{each}.table_height": -1 for each in links})).model
+    angles = np.random.default_rng(0).uniform(arm.lower, arm.upper, (40, 6))
+    (hand, by_hand), (jaw, by_jaw) = (lowest_point(model, arm.names, [each], angles) for each in links)
+    heights, slopes = lowest_point(model, arm.names, links, angles)
+    assert 0 < (hand < jaw).sum() < len(angles)
+    assert_allclose(heights, np.minimum(hand, jaw))
+    assert_allclose(slopes, np.where((hand < jaw)[:, None], by_hand, by_jaw))
+
+
 @pytest.mark.parametrize("height", [-math.inf, -0.04])
 def test_a_table_or_its_absence_survives_a_parameter_file(tmp_path, height):
     save_params(load_params(ROBOT, overrides={"table_height": height}), tmp_path / "fit.json")

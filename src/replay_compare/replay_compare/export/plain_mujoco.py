@@ -8,8 +8,9 @@ import mujoco
 import mujoco.rollout
 import numpy as np
 
+from mujoco_sim_node.live_plant import DivergedError
 from mujoco_sim_node.params import ServoParams
-from mujoco_sim_node.plant import DivergedError, Plant
+from mujoco_sim_node.plant import Plant
 from mujoco_sim_node.scene.mjcf import drop_keyframes
 from mujoco_sim_node.scene.pendulum import pendulum_spec
 from policy_node.motions import make_motion

@@ -7,7 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from mujoco_sim_node.plant import DivergedError, Plant
+from mujoco_sim_node.live_plant import DivergedError
+from mujoco_sim_node.plant import Plant
 from policy_node.onnx_policy import OnnxPolicy
 from replay_compare.closed_loop import (
     SETTLE_S,

@@ -8,8 +8,9 @@ from typing import Self
 
 import numpy as np
 
+from mujoco_sim_node.live_plant import DivergedError
 from mujoco_sim_node.params import Params
-from mujoco_sim_node.plant import DivergedError, Plant
+from mujoco_sim_node.plant import Plant
 from servotwin_core.log import Log, Series
 from servotwin_core.robot import Robot
 from servotwin_core.samples.series import first_known, held

@@ -9,8 +9,9 @@ from typing import Self
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from mujoco_sim_node.live_plant import DivergedError
 from mujoco_sim_node.params import Params
-from mujoco_sim_node.plant import DivergedError, Plant
+from mujoco_sim_node.plant import Plant
 from mujoco_sim_node.scene.guide import Guided
 from mujoco_sim_node.scene.legs import Legs
 from mujoco_sim_node.scene.mjcf import added_parts

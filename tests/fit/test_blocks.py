@@ -1,0 +1,33 @@
+"""Blocks of time, and the windows that a search simulates."""
+
+import numpy as np
+from numpy.testing import assert_array_equal
+
+from fitting import steps_log
+from mujoco_sim_node.params import load_params
+from servotwin_identify.engine import blocks
+from servotwin_identify.engine.loads import measure_loads
+from servotwin_identify.engine.stage import stage
+from servotwin_identify.engine.tracks import join_tracks
+
+
+def test_even_a_few_readings_have_some_held_out_and_some_to_fit():
+    for seed in range(5):
+        held_out = blocks.held_out_blocks(0.2, seed)
+        for count in range(5, 120):
+            (block,) = blocks.number_blocks([count])
+            assert 0 < held_out[block].sum() < count / 2
+
+
+def test_the_held_out_windows_of_a_long_log_move_alone_as_they_do_among_the_others(pendulum):
+    params = load_params(pendulum)
+    log, servo = steps_log(pendulum, params, 200), dict(params["pendulum"]) | {"delay": 0.03}
+    staged = stage(log, pendulum, params)
+    track = join_tracks([staged], [measure_loads(staged)])["pendulum"]
+    whole = blocks.cut(track, blocks.number_blocks([len(log.positions)]), blocks.held_out_blocks(0.2, 0))
+    brief = whole.for_search(np.random.default_rng(0), blocks.SEARCH_STEP_S, joints=6)
+    for readings in (brief.training, (brief.block >= 0) & ~brief.training):
+        part = brief.runs_with(readings)
+        scored = part.block >= 0
+        assert_array_equal(part.block[scored], brief.block[readings])
+        assert_array_equal(part.track.simulate(servo)[0, scored], brief.track.simulate(servo)[0, readings])
