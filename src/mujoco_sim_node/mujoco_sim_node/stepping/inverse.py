@@ -12,7 +12,7 @@ from mujoco_sim_node.stepping import profiling
 from mujoco_sim_node.stepping.native import LIBRARY, call, floats
 from servotwin_core.units import Floats
 
-_MJ_INVERSE = ctypes.cast(LIBRARY.mj_inverse, ctypes.c_void_p).value
+_MJ_INVERSE = ctypes.cast(LIBRARY.mj_inverse, ctypes.c_void_p).value or 0
 
 
 @profiling.paused()
