@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from fitting import chirp_log, steps_log
+from fitting import chirp_log, hung_quadruped, steps_log
 from mujoco_sim_node.params import load_params
 from replay_compare.replay import replay
 from servotwin_core.log import Pendulum, Series
@@ -55,6 +55,16 @@ def test_joints_that_load_each_other_move_as_in_the_plant(leg):
     params = load_params(leg, overrides={"encoder_step": 0, "encoder_bias": 0.05})
     for name, track in tracks([chirp_log(leg, params, 5)], leg, params).items():
         assert mean_error(track, params[name]) < 5e-4
+
+
+def test_the_loads_are_the_same_where_the_mjcf_asks_for_an_inverse_that_mujoco_lacks(tmp_path):
+    robot = hung_quadruped(tmp_path, legs=1)
+    log = steps_log(robot, load_params(robot), 1)
+    plain = measure_loads(stage(log, robot, load_params(robot)))
+    option = '<mujoco><option integrator="RK4"><flag invdiscrete="enable"/></option>'
+    (tmp_path / "other.xml").write_text(robot.model.read_text().replace("<mujoco>", option))
+    other = robot.model_copy(update={"model": tmp_path / "other.xml"})
+    assert measure_loads(stage(log, other, load_params(other))).coupling == pytest.approx(plain.coupling)
 
 
 def test_a_servo_gives_the_same_readings_beside_any_others(pendulum, logs_of):

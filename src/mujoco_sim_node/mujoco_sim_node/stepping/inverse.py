@@ -1,5 +1,6 @@
 """MuJoCo's inverse dynamics along a whole motion, with no Python between its states."""
 
+import copy
 import ctypes
 from collections.abc import Sequence
 
@@ -21,8 +22,12 @@ def inverse_dynamics(
 ) -> list[Floats]:
     """The `wanted` arrays of floats of an `MjData`, each with a first axis for the rows of the motion.
 
-    The model must have its constraints switched off: running out of room for them would end the process.
+    They are in continuous time, with no constraints and no sensors.
     """
+    # An error in compiled code ends the process. Constraints can run out of room, and RK4 has no inverse.
+    model = copy.copy(model)
+    model.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_CONSTRAINT | mujoco.mjtDisableBit.mjDSBL_SENSOR)
+    model.opt.enableflags &= ~int(mujoco.mjtEnableBit.mjENBL_INVDISCRETE)
     data = mujoco.MjData(model)
     sources = [getattr(data, name) for name in wanted]
     results = [np.empty((len(qpos), *each.shape)) for each in sources]

@@ -60,7 +60,6 @@ def measure_loads(staged: Stage, masses: Mapping[str, float] | None = None) -> L
     model = _with_masses(plant.model, masses or {})
     hinges = np.array([model.joint(name).id for name in plant.robot.names])
     dofs, bodies = model.jnt_dofadr[hinges], model.jnt_bodyid[hinges]
-    model.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_CONSTRAINT | mujoco.mjtDisableBit.mjDSBL_SENSOR)
     model.dof_damping[dofs] = 0
     qpos, qvel, qacc = np.tile(model.qpos0, (len(time), 1)), *np.zeros((2, len(time), model.nv))
     qpos[:, model.jnt_qposadr[hinges]] = motion[0] - [plant.params[n].encoder_bias for n in plant.robot.names]
