@@ -67,14 +67,15 @@ class Account:
         usual = np.median([each for name, each in errors.items() if name in legs] or [0])
         return bool(errors.get(joint, 0) > _ODD * usual)
 
-    def strains_towards(self, suspect: Suspect) -> bool:
-        """Whether it has taken a healthy value that the suspect would set free as far as it may go."""
-        problem = self.problem
-        at_an_end = np.isclose(np.abs(self.point), WIDEST * problem.spreads)
+    def strains_towards(self, other: "Account") -> bool:
+        """Whether a healthy value is at its bound, on the side to which the other's last suspect takes it."""
+        freed, moves = other.suspects[-1].variables, other.moves
         return any(
-            at_an_end[problem.variables.index(each)]
-            for each in suspect.variables
-            if each in problem.variables
+            np.isclose(own, np.sign(moves[each]) * WIDEST * spread)
+            for each, own, spread in zip(
+                self.problem.variables, self.point, self.problem.spreads, strict=True
+            )
+            if each in freed and own
         )
 
     def losses(self, blocks: Bools) -> Floats:

@@ -92,9 +92,8 @@ def _wins(search: Search, account: Account, best: Account) -> bool:
     A healthy fit that is held at a bound hides that fault at about the fault's own cost, so a tie is no
     reason to call the robot sound.
     """
-    suspect = account.suspects[-1]
-    tie = _AS_LIKELY if best.strains_towards(suspect) else 0.0
-    return account.cost <= best.cost + tie and _stands(search, account, suspect, best.moves)
+    tie = _AS_LIKELY if best.strains_towards(account) else 0.0
+    return account.cost <= best.cost + tie and _stands(search, account, account.suspects[-1], best.moves)
 
 
 def _stands(search: Search, account: Account, suspect: Suspect, other: Moves) -> bool:
