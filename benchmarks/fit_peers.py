@@ -99,12 +99,12 @@ def arm(options: argparse.Namespace) -> bool:
     logs = load(options.data / "so101-arm", robot)
     logs[0] = [first_seconds(log, options.seconds) for log in logs[0]]
     ours = Ours(robot, logs)
-    peer = sysid_fit(robot, load_params(robot), logs, ARM_JOINTS, options.iterations, meanwhile=ours)
-    own = ours.result("servotwin fit", ARM_JOINTS)
     longest = max(logs[0], key=lambda log: np.ptp(log.positions.time))
     start = time.process_time()
     diagnose([first_seconds(longest, DIAGNOSED_S)], robot)
     diagnosis = time.process_time() - start
+    peer = sysid_fit(robot, load_params(robot), logs, ARM_JOINTS, options.iterations, meanwhile=ours)
+    own = ours.result("servotwin fit", ARM_JOINTS)
     print(
         f"Diagnosing {DIAGNOSED_S} s of the arm takes {diagnosis:.1f} s, and its fit {own.seconds:.1f} s",
         flush=True,

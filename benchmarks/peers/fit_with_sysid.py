@@ -42,6 +42,7 @@ def sysid_fit(
     volts = robot.supply.voltage
     natives = {name: native(start[name], each.gains, volts, Extra()) for name, each in robot.joints.items()}
     set_servos(spec, robot, natives)
+    spec.option.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_ISLAND)  # As our plant does for one tree.
     parameters = sysid.ParameterDict()
     for name in names:
         spec.add_sensor(
