@@ -131,6 +131,16 @@ def test_the_real_pendulum_scores_33_mrad_at_a_gain_that_the_fit_has_not_seen(se
 
 
 @pytest.mark.shared
+def test_the_real_arms_table_and_its_one_odd_log_are_found_where_the_windows_mislead(servotwin, tmp_path):
+    logs = [each for each in sorted((SHARED / "so101-arm" / "train").iterdir()) if "elbow" not in each.name]
+    assert servotwin("fit", *logs, "--robot", "so101", "--seed", "3", "--out", tmp_path / "fit.json")[0] == 0
+    found = load_fit(tmp_path / "fit.json")
+    assert found.params["gripper"].table_height == pytest.approx(-0.035, abs=0.015)
+    (odd,) = (each for each in found.warnings if "seems recorded" in each)
+    assert "chirp_sweep: seems recorded with an acceleration limit of about 40 " in odd
+
+
+@pytest.mark.shared
 def test_the_built_in_fit_of_the_real_arm_scores_what_its_file_says(servotwin):
     logs = sorted((SHARED / "so101-arm" / "validation").iterdir())
     joints = json.loads(

@@ -13,7 +13,7 @@ from mujoco_sim_node.params import load_params
 from servotwin_core.errors import InputError
 from servotwin_core.log import Series
 from servotwin_core.units import TICK_RAD
-from servotwin_identify.fit import fit
+from servotwin_identify.fit import acceleration_limits, fit
 from support import builtin
 
 
@@ -129,6 +129,12 @@ def test_a_log_with_another_acceleration_limit_is_named_and_does_not_bend_the_fi
     assert result.params["pendulum"].max_acceleration == math.inf
     assert result.params["pendulum"].delay == pytest.approx(0.01, abs=1e-3)
     assert any(each.startswith("odd: seems recorded with an acceleration limit") for each in result.warnings)
+
+
+def test_the_log_that_minds_most_does_not_outvote_the_others():
+    tight = np.abs(np.log(acceleration_limits.LIMITS / 40)) < 0.2
+    losses = np.column_stack([np.where(tight, 1, 5.0), *[np.where(tight, 1.5, 1)] * 2])
+    assert acceleration_limits.odd_logs(losses) == {0: pytest.approx(40, rel=0.2)}
 
 
 def test_a_table_that_the_limb_presses_on_is_found(leg):

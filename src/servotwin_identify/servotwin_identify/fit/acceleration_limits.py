@@ -14,7 +14,7 @@ from servotwin_core.units import Floats
 from servotwin_identify.engine import loss
 from servotwin_identify.engine.problem import Subject, Values
 
-_LIMITS = np.append(np.inf, np.geomspace(160, 5, 63))
+LIMITS = np.append(np.inf, np.geomspace(160, 5, 31))
 """rad/s^2, from open to tight."""
 _CLEAR = 0.15
 """A log prefers a limit, or none, if that lowers its loss by this share."""
@@ -27,7 +27,7 @@ def losses_by_limit(subject: Subject, values: Values, logs: int) -> Floats:
     data = subject.data
     runs = data.track.runs.copy()
     runs["own_acceleration"] = 0
-    servos = (values | {"max_acceleration": limit} for limit in _LIMITS)
+    servos = (values | {"max_acceleration": limit} for limit in LIMITS)
     log = np.where(data.training, data.track.log, -1)
     simulated = replace(data.track, runs=runs).simulate(*servos)
     floor = loss.LEAST_LOSS * np.bincount(data.track.log, minlength=logs)
@@ -35,13 +35,15 @@ def losses_by_limit(subject: Subject, values: Values, logs: int) -> Floats:
 
 
 def odd_logs(losses: Floats) -> dict[int, float]:
-    """The logs that clearly want another limit than the best one for all, each with its own."""
-    common = int(np.argmin(np.log(losses + 1e-300).sum(axis=1)))
+    """The logs that clearly want another limit than the best one for the rest, each with its own."""
+    # A log that can have its own limit must not outvote the others, however much it minds theirs.
+    minded = np.minimum(losses, losses.min(axis=0) / (1 - _CLEAR))
+    common = int(np.argmin(np.log(minded + 1e-300).sum(axis=1)))
     return {
-        log: float(_LIMITS[best])
+        log: float(LIMITS[best])
         for log, best in enumerate(np.argmin(losses, axis=0))
         if losses[best, log] < (1 - _CLEAR) * losses[common, log]
-        and not math.isclose(_LIMITS[best], _LIMITS[common], rel_tol=1 - 1 / _ALIKE)
+        and not math.isclose(LIMITS[best], LIMITS[common], rel_tol=1 - 1 / _ALIKE)
     }
 
 

@@ -26,29 +26,45 @@ class Circumstances:
 
 
 def look(
-    subjects: list[Subject], logs: int, table: Values | None, seek_table: bool, each: _Each, stop: Event
+    brief: list[Subject],
+    whole: list[Subject],
+    logs: int,
+    table: Values | None,
+    seek_table: bool,
+    each: _Each,
+    stop: Event,
 ) -> Circumstances:
-    """Try each on a quick fit. What is found had bent that fit, so then the look is repeated."""
+    """Try each on a quick fit of `brief`. What is found had bent that fit, so then the look is repeated.
+
+    The windows of long logs can miss a table, and can make a log seem odd that is not. There the second
+    look is always taken, and is at the `whole` logs.
+    """
     seek_limits = logs > 1 and not any(
-        s.rules.model == "pace" or "max_acceleration" in s.rules.fixed for s in subjects
+        s.rules.model == "pace" or "max_acceleration" in s.rules.fixed for s in brief
     )
-    tables = surface.candidates(subjects) if seek_table else []
+    given = Circumstances(table)
+    if not (seek_table or seek_limits):
+        return given
+    tables = surface.candidates(brief) if seek_table else []
 
-    def losses(subject: Subject) -> tuple[Any, Any]:
-        values = sketch(subject, stop).values
-        return (
-            surface.losses_by_table(subject, values, tables) if seek_table else 0,
-            acceleration_limits.losses_by_limit(subject, values, logs) if seek_limits else 0,
-        )
+    def once(known: Circumstances, judged: list[Subject]) -> Circumstances:
+        def losses(pair: tuple[Subject, Subject]) -> tuple[Any, Any]:
+            windows, subject = pair
+            values = sketch(windows, stop).values
+            pressing = windows if known.table else subject  # Windows that showed a table will do again.
+            return (
+                surface.losses_by_table(pressing, values, tables) if seek_table else 0,
+                acceleration_limits.losses_by_limit(subject, values, logs) if seek_limits else 0,
+            )
 
-    found = given = Circumstances(table)
-    for _ in range(2 if seek_table or seek_limits else 0):
-        by_joint = each(losses, found.applied_to(subjects))
+        by_joint = each(losses, list(zip(known.applied_to(brief), known.applied_to(judged), strict=True)))
         by_table, by_limit = (np.sum(part, axis=0) for part in zip(*by_joint, strict=True))
-        found = Circumstances(
+        return Circumstances(
             surface.best_table(tables, by_table) if seek_table else table,
             acceleration_limits.odd_logs(by_limit) if seek_limits else {},
         )
-        if found == given:
-            break
-    return found
+
+    found = once(given, brief)
+    if any(subject.data.is_long for subject in brief):
+        return once(found, whole)
+    return found if found == given else once(found, brief)

@@ -127,12 +127,11 @@ class HangingFit:
         ]
 
     def _look(self, subjects: list[Subject]) -> list[Subject]:
-        brief, each = (
-            self._brief(subjects, blocks.SEARCH_STEP_S),
-            partial(self._each, "Looking the logs over"),
-        )
+        brief = self._brief(subjects, blocks.SEARCH_STEP_S)
+        whole = [subject.coarser(blocks.SEARCH_STEP_S) for subject in subjects]
+        each = partial(self._each, "Looking the logs over")
         comparable = 0 if self._logs[0].pendulum else len(self._logs)  # BAM's recorder sets no such limit.
-        found = look(brief, comparable, self._table, self._seek_table, each, self.stop)
+        found = look(brief, whole, comparable, self._table, self._seek_table, each, self.stop)
         for log, limit in found.odd_logs.items():
             self._warnings.append(acceleration_limits.describe(self._logs[log].source, limit))
         return found.applied_to(subjects)
