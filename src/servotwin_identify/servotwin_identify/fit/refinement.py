@@ -21,7 +21,9 @@ from servotwin_identify.fit.selection import Candidate
 _Replay = Callable[[Params], Mapping[str, Floats]]
 """The plant's readings along each joint's track."""
 
-_TOLERANCE = 0.002
+_TOLERANCE, _TOLERANCE_OF_MANY, _TOLERANCE_IF_LONG = 0.002, 0.01, 0.02
+"""The share of each joint's loss that a step must gain: for one joint, for several, and for those in long
+logs. On a real arm, smaller gains did not carry over to logs that were left out."""
 _MOST_STEPS = 8
 _CORRECTIONS = 2
 _DEFECT = 0.5
@@ -44,11 +46,13 @@ def refine(
     subjects = [subject.with_start(found.centre) for subject, found in zip(subjects, chosen, strict=True)]
     variables = _variables(subjects, [_fitted(*pair) for pair in zip(subjects, chosen, strict=True)])
     as_replayed, long = with_own_limits(subjects, {}), any(each.data.is_long for each in subjects)
+    tolerance = _TOLERANCE if len(subjects) == 1 else _TOLERANCE_IF_LONG if long else _TOLERANCE_OF_MANY
 
     def improved(aims: list[Subject], values: Mapping[str, Values]) -> dict[str, Values]:
         problem = Problem(aims, values, variables, each)
-        tolerance = _TOLERANCE * len(subjects) * (1 + 4 * (len(subjects) > 1))
-        found = descend(problem, problem.point[None], tolerance, _MOST_STEPS, stop, sparing=long)
+        found = descend(
+            problem, problem.point[None], tolerance * len(subjects), _MOST_STEPS, stop, sparing=long
+        )
         return problem.values(found.point)
 
     def errors(values: Mapping[str, Values]) -> Floats:
