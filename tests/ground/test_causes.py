@@ -24,6 +24,7 @@ MICROBAN, DUCK = "microban", "open_duck_mini_v2"
     [
         (MICROBAN, Fault()),
         (DUCK, Fault()),
+        (MICROBAN, Fault(cause="gain", size=0.76, set={"error_gain_ratio": 0.76})),
         (MICROBAN, Fault(cause="backlash", size=0.06, set={"backlash": 0.06})),
         (MICROBAN, Fault(cause="floor", size=0.08, set={"floor_friction": 0.08})),
         (MICROBAN, Fault(cause="model", size=0.022, set={"com_x": -0.022})),

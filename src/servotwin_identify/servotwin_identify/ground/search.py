@@ -1,5 +1,6 @@
 """Finds which suspects account for the evidence. `fit` and `diagnose` differ in what they ask of one."""
 
+import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from threading import Event
@@ -67,17 +68,6 @@ class Account:
         usual = np.median([each for name, each in errors.items() if name in legs] or [0])
         return bool(errors.get(joint, 0) > _ODD * usual)
 
-    def strains_towards(self, other: "Account") -> bool:
-        """Whether a healthy value is at its bound, on the side to which the other's last suspect takes it."""
-        freed, moves = other.suspects[-1].variables, other.moves
-        return any(
-            np.isclose(own, np.sign(moves[each]) * WIDEST * spread)
-            for each, own, spread in zip(
-                self.problem.variables, self.point, self.problem.spreads, strict=True
-            )
-            if each in freed and own
-        )
-
     def losses(self, blocks: Bools) -> Floats:
         """Each channel's, on those blocks."""
         return np.asarray(self.problem.losses(self.point[None])[:, 0, blocks].sum(axis=1))
@@ -109,6 +99,16 @@ class Search:
             for each in own.variables
         }
         return GroundProblem(self.evidence, healthy | free, self.sources(suspects), fresh)
+
+    def strains(self, account: Account) -> dict[Suspect, float]:
+        """The standard deviations from healthy of each fault of all joints that a healthy fit could reach."""
+        moves = account.moves
+        away = {each: abs(moves[each]) / spread for each, spread in self._healthy.items()}
+        found = {
+            each: max(away.get(variable, math.inf) for variable in each.variables)
+            for each, _ in self.lineup.of_all()
+        }
+        return {each: far for each, far in found.items() if round(far, 6) <= WIDEST}
 
     def sources(self, suspects: Sequence[Suspect]) -> Sources:
         """The wiring that they stand for."""

@@ -38,6 +38,8 @@ _MOVES = {
     "zero": (4.0, 7.5),
 }
 """To start from, on the parameter's axis, for the faults that have no `tries`."""
+_MILD_GAIN = 0.77
+"""One more ratio to start from: from the others, a fit takes part of so small a loss of gain for mass."""
 _NEED_AN_IMU = (
     "sensor_delay",
     "give",
@@ -228,6 +230,8 @@ class Lineup:
         if key in _MOVES:
             return list(_MOVES[key])
         values = fault.tries[::2] if len(fault.tries) > 5 else fault.tries or servo.axes[name].tries
+        if key == "gain":
+            values = (*values, _MILD_GAIN)
         if key in ("gain", "mass"):
             values = tuple(each * servo.values[name] for each in values)
         return [servo.move_to(name, each) for each in values]

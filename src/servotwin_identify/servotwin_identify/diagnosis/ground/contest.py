@@ -23,6 +23,9 @@ _HELD_OUT = 0.2
 _MOST_SUSPECTS = 3
 _NEARLY = 0.7
 """A suspect whose `Fault.distance` is smaller is only one of the ways in which sound robots differ."""
+_STRAINED = 2.3
+"""A healthy value that is more standard deviations out is put to the test as a fault."""
+_MOST_STRAINED = 4
 _OPTIMISM = 4.0
 """By how much a fit may beat its forecast."""
 _AS_LIKELY = 2.5
@@ -70,30 +73,47 @@ def contest(stance: Stance, rules: Mapping[str, Rules]) -> Outcome:
             if each.cost < reach
         ]
         faulty = sorted((each for each in near if distance(each) > _NEARLY), key=lambda each: each.cost)
-        if not (faulty and _wins(search, faulty[0], best)):
+        if not faulty or faulty[0].cost > best.cost:
             break
         winner, *others = faulty
+        if not _stands(search, winner, winner.suspects[-1], best.moves):
+            break
         rivals[winner.suspects[-1]] = [
             each for each in others if each.misfit < winner.misfit + _margin(best, winner)
         ]
         best = _pruned(search, winner)
         if max(best.joint_errors.values()) < _LITTLE_LEFT:
             break
-    return Outcome(search, best, rivals)
+    return _hidden_fault(search, best) or Outcome(search, best, rivals)
 
 
 def _margin(before: Account, after: Account) -> float:
     return max(_AS_LIKELY, _DOUBT * (before.misfit - after.misfit))
 
 
-def _wins(search: Search, account: Account, best: Account) -> bool:
-    """Whether its last suspect earns a place.
+def _hidden_fault(search: Search, best: Account) -> Outcome | None:
+    """The fault that the most strained of its healthy values hides, if nothing plainer was found.
 
-    A healthy fit that is held at a bound hides that fault at about the fault's own cost, so a tie is no
-    reason to call the robot sound.
+    Those values can reach a small fault at about its own cost, so a tie with the healthy fit says nothing.
+    They also share one fault out between them, so the next most strained are tried in its place.
     """
-    tie = _AS_LIKELY if best.strains_towards(account) else 0.0
-    return account.cost <= best.cost + tie and _stands(search, account, account.suspects[-1], best.moves)
+    strains = search.strains(best)
+    if len(best.suspects) > 1 or not strains or any(each not in strains for each in best.suspects):
+        return None
+    suspect, *others = sorted(strains, key=strains.__getitem__, reverse=True)[:_MOST_STRAINED]
+    if strains[suspect] < _STRAINED or suspect in best.suspects:
+        return None
+    account = search.fit([suspect], [best.moves], 6, anew=True)
+    if distance(account) <= _NEARLY or not _stands(search, account, suspect, best.moves):
+        return None
+    rivals, tries = [], dict(search.lineup.of_all())
+    for other in others:
+        fits = (
+            search.fit([other], each, 6, pinned=suspect.variables) for each in ([best.moves], tries[other])
+        )
+        if rival := next((each for each in fits if each.misfit < account.misfit + _AS_LIKELY), None):
+            rivals.append(rival)
+    return Outcome(search, account, {suspect: rivals})
 
 
 def _stands(search: Search, account: Account, suspect: Suspect, other: Moves) -> bool:
