@@ -122,12 +122,12 @@ def test_the_real_pendulum_keeps_its_measured_gain_and_carries_over_to_four_time
 
 
 @pytest.mark.shared
-def test_the_real_pendulum_scores_33_mrad_at_a_gain_that_the_fit_has_not_seen(servotwin, tmp_path):
+def test_the_real_pendulum_scores_30_mrad_at_a_gain_that_the_fit_has_not_seen(servotwin, tmp_path):
     train, validation = (
         sorted((SHARED / "xl330-pendulum" / part).iterdir()) for part in ("train", "validation")
     )
     assert servotwin("fit", *train, "--validate", *validation, "--out", tmp_path / "fit.json")[0] == 0
-    assert load_fit(tmp_path / "fit.json").scores["validate"]["pendulum"].after <= 0.033
+    assert load_fit(tmp_path / "fit.json").scores["validate"]["pendulum"].after <= 0.0305
 
 
 @pytest.mark.shared

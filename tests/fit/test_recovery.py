@@ -7,9 +7,11 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy.ndimage import gaussian_filter1d
 
-from fitting import PACE, chirp_log, hung_quadruped, pace_truth, simulated_log
+from fitting import PACE, chirp_log, hung_quadruped, pace_truth, simulated_log, steps_log
 from mujoco_sim_node.params import load_params
+from mujoco_sim_node.servo.friction import MODELS
 from servotwin_core.errors import InputError
 from servotwin_core.log import Series
 from servotwin_core.units import TICK_RAD
@@ -53,6 +55,38 @@ def test_the_simplest_model_that_has_the_changed_term_is_chosen(pendulum, logs_o
     fitted = {each for each, estimate in result.estimates["pendulum"].items() if estimate.fitted}
     assert fitted - {"dtheta_stribeck", "alpha"} == {*PACE, name}
     assert result.scores["held_out"]["pendulum"].after < TICK_RAD
+
+
+def wandering(log, seed=0):
+    """With 5 mrad of slow error, which no servo model explains."""
+    time, values = log.positions.time, log.positions.values
+    error = gaussian_filter1d(np.random.default_rng(seed).normal(size=values.shape), 8, axis=0)
+    return replace(log, positions=Series(time, values + 0.005 * error / error.std()))
+
+
+@pytest.mark.parametrize("disturb", [lambda log: log, wandering], ids=["exact", "wandering"])
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"max_speed": 1.4, "friction_viscous": 0.25},
+        {"max_speed": 2.0, "dead_band": 0.02, "delay": 0.1},
+        {"max_speed": 1.8, "error_gain_ratio": 0.6, "friction_stribeck": 0.1},
+    ],
+)
+def test_a_speed_limit_is_found_beside_what_could_stand_in_for_it(pendulum, logs_of, changes, disturb):
+    result = fit([disturb(log) for log in logs_of(**changes)], pendulum)
+    assert result.params["pendulum"].max_speed == pytest.approx(changes["max_speed"], rel=0.05)
+
+
+def test_logs_that_no_model_explains_get_every_term_but_no_limit_or_backlash(pendulum, logs_of):
+    truth = {"delay": 0.03, "friction_base": 0.1}
+    logs = [wandering(log, seed) for seed, log in enumerate(logs_of(**truth))]
+    unseen = steps_log(pendulum, load_params(pendulum, overrides=truth), 6, seed=1)
+    result = fit(logs, pendulum, validate=[unseen])
+    fitted = {name for name, estimate in result.estimates["pendulum"].items() if estimate.fitted}
+    assert fitted >= {*PACE, "kt", "R", "dead_band", *MODELS["m5"]}
+    assert not fitted & {"max_speed", "max_acceleration", "backlash"}
+    assert result.scores["validate"]["pendulum"].after < 2 * TICK_RAD
 
 
 def test_false_and_missing_readings_do_not_throw_the_fit(pendulum, logs_of):

@@ -9,6 +9,7 @@ from replay_compare.comparison import compare
 from replay_compare.replay import replay
 from servotwin_core.errors import InputError
 from servotwin_core.log import Log, Pendulum, Series
+from servotwin_core.units import TICK_RAD
 from servotwin_logs import formats
 from support import SHARED, builtin
 
@@ -33,6 +34,15 @@ def test_the_result_has_the_logs_clock_targets_and_first_pose():
     assert_array_equal(sim.targets.values, log.targets.values)
     assert_allclose(sim.positions.values[0], 0.25, atol=0.002)
     assert_allclose(sim.positions.values[20:], log.targets.values[20:], atol=0.15)
+
+
+@pytest.mark.parametrize("zero", [0, 0.5])
+def test_the_readings_lie_on_the_logs_ticks_where_its_zero_is_between_two(zero):
+    log = sine_log()
+    log.positions.values[0] = round((195 + zero) * TICK_RAD, 4)
+    ticks = replay(log, ARM).positions.values / TICK_RAD - zero
+    assert_allclose(ticks, ticks.round(), atol=1e-9)
+    assert np.ptp(ticks, axis=0).min() > 100
 
 
 def test_later_positions_and_velocities_are_never_looked_at():

@@ -34,8 +34,6 @@ class Parameter:
     """The search moves its reciprocal, so that it can be open. `knee` is of that."""
     per_stall: int = 0
     """`knee` and `tries` are in units of this power of the servo's stall torque."""
-    least_prior: float = 0.0
-    """The prior's weight falls with the logs' length, but not below this."""
 
 
 _FAST = "a chirp up to 5 Hz or more, or steps"
@@ -54,8 +52,7 @@ SERVO_PARAMETERS = {
     "armature": Parameter("kg m^2", 1e-5, 10, 0, 1, _FAST),
     "friction_viscous": Parameter("N m s/rad", 0, 100, 0.01, 1, _SPEEDS, per_stall=1),
     "friction_base": Parameter("N m", 0, 100, 0.005, 1, _SLOW, per_stall=1),
-    # Any error in the MJCF's masses looks like a bias, however long the logs are.
-    "encoder_bias": Parameter("rad", -0.5, 0.5, None, 0.05, _WIDE, least_prior=0.025),
+    "encoder_bias": Parameter("rad", -0.5, 0.5, None, 0.05, _WIDE),
     "delay": Parameter("s", 0, 1, 0.04, 1, _FAST, tries=(0.01, 0.03, 0.06, 0.12, 0.25)),
     "error_gain_ratio": Parameter("", 0.05, 20, 0, 0.7, "holds and sweeps under a known weight"),
     "kt": Parameter("N m/A", 0.01, 50, 0, 0.5, "steps that reach full speed, and a drop with torque off"),

@@ -23,7 +23,7 @@ Map = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
 _INDEPENDENT_S = 0.5
 """Errors this far apart in time count as independent. A fit's prior weighs as much as one of them."""
 _MOST_INDEPENDENT = 24.0
-"""What the model lacks comes back all through a log, so a longer one proves no more than this many."""
+"""For each P gain. What the model lacks comes back all through such logs, so longer ones prove no more."""
 
 
 @dataclass
@@ -90,7 +90,8 @@ class Subject:
     @property
     def independent(self) -> float:
         """How many independent errors its logs hold. Times a logarithm of the loss, it is a likelihood's."""
-        return self.whiteness * min(self.data.seconds / _INDEPENDENT_S, _MOST_INDEPENDENT)
+        gains = len(set(self.data.track.runs["p"]))
+        return self.whiteness * min(self.data.seconds / _INDEPENDENT_S, _MOST_INDEPENDENT * gains)
 
     def register(self, name: str) -> float:
         """The highest value that a gain or limiter had in the logs."""
@@ -172,7 +173,7 @@ class Problem(Objective):
         each: Map = map,
         spreads: Sequence[float] | None = None,
     ) -> None:
-        """`spreads` are the standard deviations of the variables' priors, in place of a fit's weak ones."""
+        """`spreads` are the standard deviations of the variables' priors, in widths. A fit has 1 for each."""
         self.subjects, self.variables = subjects, variables
         self._by_name = by_name = {subject.name: subject for subject in subjects}
         self._values, self._each = values, each
@@ -181,13 +182,8 @@ class Problem(Objective):
         self.centre = self._locate({name: subject.values for name, subject in by_name.items()})
         self.lower, self.upper = np.array([axis.ends for axis in self.axes]).reshape(-1, 2).T
         self.independent = max(subject.independent for subject in subjects)
-        if spreads is None:
-            weight = _INDEPENDENT_S / max(subject.data.seconds for subject in subjects)
-            self.spreads = np.ones(len(variables))
-            self.prior = np.array([max(weight, PARAMETERS[each.name].least_prior) for each in variables])
-        else:
-            self.spreads = np.array(spreads)
-            self.prior = 1 / (self.independent * self.spreads**2)
+        self.spreads = np.ones(len(variables)) if spreads is None else np.array(spreads)
+        self.prior = 1 / (self.independent * self.spreads**2)
         self.training = ~subjects[0].data.held_out
 
     def values(self, point: Floats) -> dict[str, Values]:

@@ -1,5 +1,6 @@
 """Sets the simulator up for one log: its robot, its joints, its servos' settings and its first pose."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -20,6 +21,9 @@ from servotwin_core.schema import validate
 from servotwin_core.sections.joint import Limiters
 from servotwin_core.units import Floats
 from servotwin_logs.recorded_settings import differences, require_recorded_settings, wanted_settings
+
+_ON_A_TICK = 0.05
+"""Of a tick: how far the four decimals of a text file can put a reading from where it was."""
 
 
 def as_logged(robot: Robot, log: Log) -> Robot:
@@ -49,6 +53,21 @@ def _stated_limiters(log: Log) -> dict[str, Limiters]:
         for name, joint in (joints.items() if isinstance(joints, dict) else ())
         if isinstance(joint, dict)
     }
+
+
+def _with_logged_ticks(robot: Robot, log: Log) -> Robot:
+    """A copy whose encoders can give the log's first readings.
+
+    LeRobot's zero is the middle of a joint's range, which can lie between two ticks. A simulator with a tick
+    at zero would then be half of one off, wherever it stood.
+    """
+    joints, firsts = dict(robot.joints), first_known(log.positions, np.full(len(log.joints), np.nan))
+    for name, first in zip(map(robot.find, log.joints), firsts.tolist(), strict=True):
+        if name:
+            joint, tick = joints[name], math.tau / joints[name].servo_type.ticks
+            if abs((first - joint.offset) / tick % 1 - 0.5) < _ON_A_TICK:
+                joints[name] = joint.model_copy(update={"offset": joint.offset + tick / 2})
+    return robot.model_copy(update={"joints": joints})
 
 
 # A log's targets through the simulator, from its first pose.
@@ -99,7 +118,7 @@ def fine_times(log: Log) -> Floats:
 def stage(log: Log, robot: Robot, params: Params, seed: int = 0, recorded_settings: bool = False) -> Stage:
     """Set the simulator up as `replay` does, with these parameters."""
     _require_sane_span(log)
-    robot = as_logged(robot, log)
+    robot = _with_logged_ticks(as_logged(robot, log), log)
     registers = [wanted_settings(joint) | {"dead_band": 0.0} for joint in robot.joints.values()]
     if bench := log.pendulum:
         plant = pendulum_plant(bench, robot, params, seed=seed)

@@ -1,7 +1,7 @@
 """Fits all joints together on the whole logs, and checks the surrogate against the plant."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from threading import Event
 
 import numpy as np
@@ -43,6 +43,7 @@ def refine(
     subjects: list[Subject], chosen: Sequence[Candidate], replay: _Replay, each: Map, stop: Event
 ) -> Refined:
     """If the plant differs from the surrogate, the difference is taken off the readings for more steps."""
+    starts = {subject.name: subject.start for subject in subjects}
     subjects = [subject.with_start(found.centre) for subject, found in zip(subjects, chosen, strict=True)]
     variables = _variables(subjects, [_fitted(*pair) for pair in zip(subjects, chosen, strict=True)])
     as_replayed, long = with_own_limits(subjects, {}), any(each.data.is_long for each in subjects)
@@ -74,7 +75,9 @@ def refine(
             better = improved(corrected, better)
         if np.log(errors(better) / errors(values)).sum() < 0:
             aims, values = corrected, better
-        exact = [_alone(subject, Problem(corrected, better, variables)) for subject in corrected]
+        exact = [
+            replace(_alone(s, Problem(corrected, better, variables)), start=starts[s.name]) for s in corrected
+        ]
 
     others = _variables(subjects, [_unfitted(*pair) for pair in zip(subjects, chosen, strict=True)])
     problem = Problem(aims, values, variables + others, each)

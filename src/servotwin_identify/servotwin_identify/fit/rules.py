@@ -33,7 +33,7 @@ EXTRAS = (
     ("dead_band",),
     ("backlash",),
 )
-"""Each group is fitted only if that predicts unseen data better."""
+"""Where a simple model explains the logs, each group is fitted only if that predicts unseen data better."""
 
 
 def extras(subject: Subject) -> list[tuple[str, ...]]:

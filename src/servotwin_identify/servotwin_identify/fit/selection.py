@@ -1,7 +1,7 @@
-"""Finds the simplest model of one joint that its data supports."""
+"""Chooses which parameters of one joint to fit."""
 
 import math
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import product
 from threading import Event
@@ -17,7 +17,7 @@ from servotwin_identify.engine.parameters import PARAMETERS, TABLE
 from servotwin_identify.engine.problem import Problem, Subject, Values, Variable, block_losses
 from servotwin_identify.fit.rules import PACE, SKETCH, extras
 
-_TOLERANCE = 0.004
+_TOLERANCE, _ROUGH_TOLERANCE = 0.004, 0.02
 _MOST_STEPS = 15
 _MOST_STARTS = 16
 _LAGS = ("delay", "armature", "friction_viscous", "error_gain_ratio")
@@ -26,8 +26,13 @@ _SPLITS = {
     "load_friction_stribeck": ("load_friction_motor_stribeck", "load_friction_external_stribeck"),
 }
 """A term of M4 is the two of M5 with equal coefficients."""
-_MISFIT = 5 * TICK_RAD
-"""A mean loss above this is far more than rounding leaves."""
+_EXPLAINED = TICK_RAD / 2
+"""The most mean loss that rounding and an encoder's noise leave. Real servos in motion leave more."""
+_LIMITS = (("max_acceleration",), ("max_speed",))
+_SWITCHES = (*_LIMITS, ("backlash",))
+"""What a servo may well lack, so that even the full model has it only where the logs show it."""
+_CLEAR_GAIN = 0.1
+"""The share of the loss that shows it. One of them can gain less just by standing in for something else."""
 _MOTOR = ("kt", "R", "resistance_rise")
 _PLAIN_SHAPE = {name: ServoParams.model_fields[name].default for name in ("dtheta_stribeck", "alpha")}
 
@@ -43,21 +48,66 @@ class Candidate:
     centre: Values = field(default_factory=dict)
     """Where its prior is not round the start."""
 
-    def beats(self, simpler: "Candidate") -> bool:
-        return predicts_better(self.unseen, simpler.unseen, self.readings)
+    @property
+    def explains(self) -> bool:
+        """Whether it leaves little but the encoder's own errors."""
+        return bool(self.unseen.sum() <= _EXPLAINED * self.readings)
+
+    def beats(self, simpler: "Candidate", by: float = 0.0) -> bool:
+        """`by` is a share of the loss that it must gain in any case."""
+        return predicts_better(self.unseen, simpler.unseen, self.readings) and bool(
+            self.unseen.sum() <= (1 - by) * simpler.unseen.sum()
+        )
 
 
 def sketch(subject: Subject, stop: Event) -> Candidate:
     """A quick fit of what matters most, with and without an acceleration limit, which can pass for delay."""
-    search, start = _Search(subject, stop), subject.values
+    search, start = _Search(subject, stop, _ROUGH_TOLERANCE), subject.values
     without, limited = (
-        search.fit(names, start, new=names, tolerance=5 * _TOLERANCE)
-        for names in (set(SKETCH) - {"max_acceleration"}, set(SKETCH))
+        search.fit(names, start, new=names) for names in (set(SKETCH) - {"max_acceleration"}, set(SKETCH))
     )
     return limited if limited.beats(without) else without
 
 
 def select(subject: Subject, stop: Event) -> Candidate:
+    """The simplest model that explains the joint's readings or, if none does, the full one."""
+    if subject.rules.model != "pace":
+        full = _full(subject, stop)
+        if not full.explains or stop.is_set():
+            return full
+    return _simplest(subject, stop)
+
+
+def _full(subject: Subject, stop: Event) -> Candidate:
+    """Every term of motor, firmware and friction, which the prior holds near the start.
+
+    What a real servo leaves unexplained lasts for seconds, so chance decides which of two similar terms wins
+    a test, and the winner is then bent to stand in for the other. All of them together predict better.
+    They join in stages: fitted at once from a distant start, they end in a poor minimum.
+    """
+    rules, long, groups = subject.rules, subject.data.is_long, extras(subject)
+    model = "m5" if rules.model == "auto" else rules.model
+    # The shape of another servo's Stribeck curve is a worse guess than a plain one.
+    shape = {name: value for name, value in _PLAIN_SHAPE.items() if name not in rules.fixed | rules.free}
+    search = _Search(subject.with_start(shape), stop, _ROUGH_TOLERANCE if long else _TOLERANCE)
+    switches = [group for group in groups if group in _SWITCHES]
+    terms = set(friction.MODELS[model]).union(*(group for group in groups if group not in switches))
+    names, motor, gain = {*PACE, *rules.free}, terms & set(_MOTOR), terms & {"error_gain_ratio"}
+
+    best = search.choose_limits(names, search.with_friction(subject.values | shape, model))
+    if best.explains:
+        return replace(best, centre=shape)
+    best = search.fit(best.names | motor, best.values, new=motor)
+    if long:  # The windows are too short for so many terms, so the refinement fits them on the whole logs.
+        best = search.grow(best, switches, _CLEAR_GAIN)
+        return replace(best, names=best.names | (terms - rules.fixed), centre=shape)
+    # Short logs seldom tell the gain from the motor, and a wrong split shows at another P.
+    best = search.fit(best.names | (terms - gain), best.values, new=terms - best.names)
+    best = search.grow(best, [(name,) for name in gain])
+    return replace(search.grow(best, switches, _CLEAR_GAIN), centre=shape)
+
+
+def _simplest(subject: Subject, stop: Event) -> Candidate:
     """Add what helps, one group at a time, and then drop what later groups made needless."""
     search, rules = _Search(subject, stop), subject.rules
     names = {*PACE, *rules.free}
@@ -65,70 +115,57 @@ def select(subject: Subject, stop: Event) -> Candidate:
     if rules.model in friction.MODELS:
         names |= set(friction.MODELS[rules.model])
         values = search.with_friction(values, rules.model)
-    best = search.fit(names, values, new=names)
     if rules.model == "pace":
-        return best
+        return search.fit(names, values, new=names)
+    best = search.choose_limits(names, values)
     groups = [group for group in extras(subject) if not set(group) <= rules.free]
     best = search.grow(best, groups)
     if rules.model == "auto":
         best = search.choose_friction(best)
     best = search.prune(search.grow(best, groups), groups)
-    if rules.model != "auto":
-        return best
-    best = search.simplify_friction(best)
-    inherited = any(getattr(subject.start, name) for name in friction.TERMS)
-    if inherited and best.unseen.sum() > _MISFIT * best.readings and not stop.is_set():
-        fresh = _afresh(subject, groups, stop)
-        return best if best.beats(fresh) or stop.is_set() else fresh
-    return best
-
-
-def _afresh(subject: Subject, groups: list[tuple[str, ...]], stop: Event) -> Candidate:
-    """Motor and friction fitted at once, and never pruned: what the start has there is no safer.
-
-    Growing a model on another servo's friction terms bends the gain and the motor to suit them. No single
-    change then helps, and the result holds only at the gains and loads that were recorded.
-    """
-    rules = subject.rules
-    shape = {name: value for name, value in _PLAIN_SHAPE.items() if name not in rules.fixed}
-    search = _Search(subject.with_start(shape), stop)
-    names = {*PACE, *_MOTOR, *friction.MODELS["m5"], *rules.free}
-    values = search.with_friction(subject.values | shape, "m5")
-    if "resistance_rise" not in rules.fixed:
-        values["resistance_rise"] = PARAMETERS["resistance_rise"].tries[-1]
-    others = [group for group in groups if not names & set(group)]
-    best = search.grow(search.fit(names, values, new=names), others)
-    return replace(search.prune(best, others), centre=shape)
+    return search.simplify_friction(best) if rules.model == "auto" else best
 
 
 class _Search:
-    def __init__(self, subject: Subject, stop: Event) -> None:
-        self._subject, self._stop, self._rules = subject, stop, subject.rules
+    def __init__(self, subject: Subject, stop: Event, tolerance: float = _TOLERANCE) -> None:
+        self._subject, self._stop, self._rules, self._tolerance = subject, stop, subject.rules, tolerance
         # A joint alone would use its bias to move the table.
         self._later = {*TABLE, "encoder_bias"} if subject.has_table else set(TABLE)
         self._refused: dict[tuple[str, ...], Candidate] = {}
         self._seen, self._unseen = _apart(subject)
 
-    def fit(
-        self, names: Iterable[str], values: Values, new: Collection[str] = (), tolerance: float = _TOLERANCE
-    ) -> Candidate:
+    def fit(self, names: Iterable[str], values: Values, new: Collection[str] = ()) -> Candidate:
         """`new` parameters start from the best of their tries."""
         subject, joint, free = self._subject, self._subject.name, frozenset(names) - self._rules.fixed
         variables = [Variable(name, (joint,)) for name in PARAMETERS if name in free - self._later]
         problem = Problem([self._seen], {joint: values}, variables)
         starts = _starts(problem, new)
-        minimum = descend(problem, starts, tolerance, _MOST_STEPS, self._stop, sparing=subject.data.is_long)
+        minimum = descend(
+            problem, starts, self._tolerance, _MOST_STEPS, self._stop, sparing=subject.data.is_long
+        )
         found, unseen = problem.values(minimum.point)[joint], unseen_losses(problem, minimum)
         if self._unseen:
             (losses,) = block_losses(self._unseen, self._unseen.data.track.simulate(found))
             unseen = np.where(problem.training, unseen, losses)
         return Candidate(free, found, unseen, len(subject.data.block))
 
-    def grow(self, best: Candidate, groups: list[tuple[str, ...]]) -> Candidate:
+    def choose_limits(self, names: Collection[str], values: Values) -> Candidate:
+        """A first fit of `names`, with the limits on speed and acceleration that the logs show.
+
+        Each is tried from `values`: once other terms have made up for a limit, it no longer seems to help.
+        """
+        limits = [group for group in _LIMITS if not set(group) <= {*names, *self._rules.fixed}]
+        best = plain = self.fit(names, values, new=names)
+        for group in limits:
+            tried = self.fit({*names, *group}, values, new={*names, *group})
+            best = tried if tried.beats(best) else best
+        return best if best is plain else self.grow(best, limits)
+
+    def grow(self, best: Candidate, groups: Sequence[tuple[str, ...]], by: float = 0.0) -> Candidate:
         for group in groups:
             if not (self._stop.is_set() or best.names & set(group) or self._refused.get(group) is best):
                 richer = self.fit(best.names | set(group), best.values, new=group)
-                if richer.beats(best):
+                if richer.beats(best, by):
                     best = richer
                 else:
                     self._refused[group] = best
