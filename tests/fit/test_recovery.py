@@ -89,6 +89,32 @@ def test_logs_that_no_model_explains_get_every_term_but_no_limit_or_backlash(pen
     assert result.scores["validate"]["pendulum"].after < 2 * TICK_RAD
 
 
+def test_a_start_that_is_right_keeps_its_friction_in_noisy_logs():
+    robot = builtin("pendulum_xl330")
+    start = load_params(robot)
+    logs = [wandering(chirp_log(robot, start, 10)), wandering(steps_log(robot, start, 6), seed=1)]
+    found = fit(logs, robot).params["pendulum"]
+    assert found.dtheta_stribeck == start["pendulum"].dtheta_stribeck
+    assert found.load_friction_motor_quad == start["pendulum"].load_friction_motor_quad > 0
+
+
+def test_the_full_model_has_room_for_a_freed_friction_term(pendulum, logs_of):
+    logs = [wandering(log, seed) for seed, log in enumerate(logs_of(load_friction_base=0.2))]
+    result = fit(logs, pendulum, free=["load_friction_base"])
+    assert result.model["pendulum"] == "m4"
+    assert result.params["pendulum"].load_friction_base == pytest.approx(0.2, abs=0.07)
+
+
+def test_long_logs_that_a_simple_model_explains_get_that_model(pendulum):
+    truth = load_params(pendulum, overrides={"dead_band": 0.015})
+    result = fit([chirp_log(pendulum, truth, 90), steps_log(pendulum, truth, 70)], pendulum)
+    assert {name for name, each in result.estimates["pendulum"].items() if each.fitted} == {
+        *PACE,
+        "dead_band",
+    }
+    assert result.params["pendulum"].dead_band == pytest.approx(0.015, rel=0.02)
+
+
 def test_false_and_missing_readings_do_not_throw_the_fit(pendulum, logs_of):
     log = logs_of(delay=0.02, friction_base=0.09)[0]
     values = log.positions.values.copy()

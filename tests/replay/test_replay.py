@@ -45,6 +45,16 @@ def test_the_readings_lie_on_the_logs_ticks_where_its_zero_is_between_two(zero):
     assert np.ptp(ticks, axis=0).min() > 100
 
 
+def test_a_zero_between_two_ticks_does_not_make_the_built_in_robot_seem_calibrated():
+    calibrated = ARM.model_dump(mode="json")
+    calibrated["joints"]["gripper"]["offset"] = 0.1
+    limiters = {"max_pwm": 1, "max_speed": None, "max_acceleration": None, "dead_band": 0}
+    settings = {name: {"p": 16, "i": 0, "d": 32} | limiters for name in ARM.names}
+    log = sine_log(run_info={"robot": calibrated, "robot_file": "mine.yaml", "servo_settings": settings})
+    log.positions.values[0] = 195.5 * TICK_RAD
+    assert not any("offset" in each for each in replay(log, ARM).warnings)
+
+
 def test_later_positions_and_velocities_are_never_looked_at():
     log = sine_log()
     noise = np.random.default_rng(1).uniform(-3, 3, log.positions.values.shape)

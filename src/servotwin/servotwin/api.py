@@ -148,7 +148,7 @@ def fit(
 
     Args:
         validate: Logs that are scored, and never fitted.
-        servo_model: "pace", "m1" to "m6", or "auto" for the simplest that the logs support.
+        servo_model: "pace", "m1" to "m6", or "auto" to choose from the logs.
         share: Parameters that have one value for all servos.
         fix: Parameters that keep their starting value. Give another with `set`.
         free: Parameters that are fitted in any case.

@@ -24,7 +24,7 @@ def fit(
     out: Annotated[Path, Option(metavar="FILE", help="The parameter file to write, for --params.")],
     robot: flags.OptionalRobot = None,
     servo_model: Annotated[
-        str, Option(metavar="auto|pace|m1..m6", help="auto is the simplest that the logs support.")
+        str, Option(metavar="auto|pace|m1..m6", help="auto chooses from the logs.")
     ] = "auto",
     share: Annotated[
         list[str] | None, Option(metavar=_NAME, help="One value for all servos. Repeatable.")

@@ -22,8 +22,8 @@ from servotwin_core.sections.joint import Limiters
 from servotwin_core.units import Floats
 from servotwin_logs.recorded_settings import differences, require_recorded_settings, wanted_settings
 
-_ON_A_TICK = 0.05
-"""Of a tick: how far the four decimals of a text file can put a reading from where it was."""
+_ROUNDING_TICKS = 0.05
+"""How far a reading moves when a text file rounds it to four decimals."""
 
 
 def as_logged(robot: Robot, log: Log) -> Robot:
@@ -65,7 +65,7 @@ def _with_logged_ticks(robot: Robot, log: Log) -> Robot:
     for name, first in zip(map(robot.find, log.joints), firsts.tolist(), strict=True):
         if name:
             joint, tick = joints[name], math.tau / joints[name].servo_type.ticks
-            if abs((first - joint.offset) / tick % 1 - 0.5) < _ON_A_TICK:
+            if abs((first - joint.offset) / tick % 1 - 0.5) < _ROUNDING_TICKS:
                 joints[name] = joint.model_copy(update={"offset": joint.offset + tick / 2})
     return robot.model_copy(update={"joints": joints})
 
@@ -118,15 +118,16 @@ def fine_times(log: Log) -> Floats:
 def stage(log: Log, robot: Robot, params: Params, seed: int = 0, recorded_settings: bool = False) -> Stage:
     """Set the simulator up as `replay` does, with these parameters."""
     _require_sane_span(log)
-    robot = _with_logged_ticks(as_logged(robot, log), log)
+    robot = as_logged(robot, log)
+    simulated = _with_logged_ticks(robot, log)
     registers = [wanted_settings(joint) | {"dead_band": 0.0} for joint in robot.joints.values()]
     if bench := log.pendulum:
-        plant = pendulum_plant(bench, robot, params, seed=seed)
+        plant = pendulum_plant(bench, simulated, params, seed=seed)
         registers[0] |= {"p": bench.p_gain, "i": 0, "d": 0}
         columns, places, warnings = [0], [0], []
     else:
         columns, places = _match(log, robot)
-        plant = Plant(robot, params, seed=seed, drawn=False)
+        plant = Plant(simulated, params, seed=seed, drawn=False)
         warnings = _unmatched(log, robot, columns, places) + _beyond_limits(log, robot, columns, places)
         warnings += robot.supply_warnings()
     if recorded_settings:

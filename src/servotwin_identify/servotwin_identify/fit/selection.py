@@ -29,10 +29,12 @@ _SPLITS = {
 _EXPLAINED = TICK_RAD / 2
 """The most mean loss that rounding and an encoder's noise leave. Real servos in motion leave more."""
 _LIMITS = (("max_acceleration",), ("max_speed",))
-_SWITCHES = (*_LIMITS, ("backlash",))
+_OPTIONAL = (*_LIMITS, ("backlash",))
 """What a servo may well lack, so that even the full model has it only where the logs show it."""
 _CLEAR_GAIN = 0.1
-"""The share of the loss that shows it. One of them can gain less just by standing in for something else."""
+"""A share of the loss. On real logs, a term can gain less just by standing in for something else."""
+_LARGE_GAIN = 0.4
+"""A share of the loss. On a real arm's windows, smaller gains of many terms did not hold in other logs."""
 _MOTOR = ("kt", "R", "resistance_rise")
 _PLAIN_SHAPE = {name: ServoParams.model_fields[name].default for name in ("dtheta_stribeck", "alpha")}
 
@@ -71,59 +73,69 @@ def sketch(subject: Subject, stop: Event) -> Candidate:
 
 def select(subject: Subject, stop: Event) -> Candidate:
     """The simplest model that explains the joint's readings or, if none does, the full one."""
-    if subject.rules.model != "pace":
-        full = _full(subject, stop)
-        if not full.explains or stop.is_set():
-            return full
-    return _simplest(subject, stop)
-
-
-def _full(subject: Subject, stop: Event) -> Candidate:
-    """Every term of motor, firmware and friction, which the prior holds near the start.
-
-    What a real servo leaves unexplained lasts for seconds, so chance decides which of two similar terms wins
-    a test, and the winner is then bent to stand in for the other. All of them together predict better.
-    They join in stages: fitted at once from a distant start, they end in a poor minimum.
-    """
-    rules, long, groups = subject.rules, subject.data.is_long, extras(subject)
-    model = "m5" if rules.model == "auto" else rules.model
-    # The shape of another servo's Stribeck curve is a worse guess than a plain one.
-    shape = {name: value for name, value in _PLAIN_SHAPE.items() if name not in rules.fixed | rules.free}
-    search = _Search(subject.with_start(shape), stop, _ROUGH_TOLERANCE if long else _TOLERANCE)
-    switches = [group for group in groups if group in _SWITCHES]
-    terms = set(friction.MODELS[model]).union(*(group for group in groups if group not in switches))
-    names, motor, gain = {*PACE, *rules.free}, terms & set(_MOTOR), terms & {"error_gain_ratio"}
-
-    best = search.choose_limits(names, search.with_friction(subject.values | shape, model))
-    if best.explains:
-        return replace(best, centre=shape)
-    best = search.fit(best.names | motor, best.values, new=motor)
-    if long:  # The windows are too short for so many terms, so the refinement fits them on the whole logs.
-        best = search.grow(best, switches, _CLEAR_GAIN)
-        return replace(best, names=best.names | (terms - rules.fixed), centre=shape)
-    # Short logs seldom tell the gain from the motor, and a wrong split shows at another P.
-    best = search.fit(best.names | (terms - gain), best.values, new=terms - best.names)
-    best = search.grow(best, [(name,) for name in gain])
-    return replace(search.grow(best, switches, _CLEAR_GAIN), centre=shape)
-
-
-def _simplest(subject: Subject, stop: Event) -> Candidate:
-    """Add what helps, one group at a time, and then drop what later groups made needless."""
     search, rules = _Search(subject, stop), subject.rules
-    names = {*PACE, *rules.free}
-    values = subject.values
+    names, values = {*PACE, *rules.free}, subject.values
+    if rules.model == "pace":
+        return search.fit(names, values, new=names)
     if rules.model in friction.MODELS:
         names |= set(friction.MODELS[rules.model])
         values = search.with_friction(values, rules.model)
-    if rules.model == "pace":
-        return search.fit(names, values, new=names)
     best = search.choose_limits(names, values)
+    if not (best.explains or stop.is_set()):
+        full, has_own_friction = _full(subject, best, stop)
+        if not full.explains and (has_own_friction or full.beats(best)):
+            return full
+    # Add what helps, one group at a time, and then drop what later groups made needless.
     groups = [group for group in extras(subject) if not set(group) <= rules.free]
     best = search.grow(best, groups)
     if rules.model == "auto":
         best = search.choose_friction(best)
     best = search.prune(search.grow(best, groups), groups)
     return search.simplify_friction(best) if rules.model == "auto" else best
+
+
+def _full(subject: Subject, basic: Candidate, stop: Event) -> tuple[Candidate, bool]:
+    """A fit of every term of motor, firmware and friction, and whether it began with the start's friction.
+
+    What a real servo leaves unexplained lasts for seconds, so chance decides which of two similar terms wins
+    a test, and the winner is then bent to stand in for the other. All of them together predict better.
+    They join in stages: fitted at once from a distant start, they end in a poor minimum.
+    """
+    rules, long, groups = subject.rules, subject.data.is_long, extras(subject)
+    model, shape = _full_friction(subject)
+    search = _Search(subject.with_start(shape), stop, _ROUGH_TOLERANCE if long else _TOLERANCE)
+    optional = [group for group in groups if group in _OPTIONAL]
+    terms = set(friction.MODELS[model]).union(*(group for group in groups if group not in optional))
+    motor, gain = terms & set(_MOTOR), terms & {"error_gain_ratio"}
+
+    values = search.with_friction(subject.values | shape, model)
+    if not (has_own_friction := values == subject.values):
+        basic = search.choose_limits({*PACE, *rules.free}, values)
+    early = search.fit(basic.names | motor, basic.values, new=motor)
+    best = search.fit(early.names | (terms - gain), early.values, new=terms - early.names)
+    # Short logs seldom tell the gain from the motor, and a wrong split shows at another P.
+    best = search.grow(best, [(name,) for name in gain])
+    had = [group for group in optional if best.names & set(group) - rules.free]
+    best = search.prune(search.grow(best, optional, _CLEAR_GAIN), had, _CLEAR_GAIN)
+    if long and not best.explains:
+        # The refinement fits every term on the whole logs, and is misled by what suits only the windows.
+        if not best.beats(early, _LARGE_GAIN):
+            changed = {name: best.values[name] for name in (best.names ^ early.names) - terms}
+            best = replace(best, values=early.values | changed)
+        best = replace(best, names=best.names | (terms - rules.fixed))
+    return replace(best, centre=shape), has_own_friction
+
+
+def _full_friction(subject: Subject) -> tuple[str, Values]:
+    """The full model's friction, which has room for the user's terms, and a Stribeck shape to start from."""
+    rules = subject.rules
+    held = {name for name in rules.fixed & set(friction.TERMS) if subject.values[name]}
+    wanted = held | (rules.free & set(friction.TERMS))
+    fitting = (model for model in ("m5", "m4", "m6") if wanted <= set(friction.MODELS[model]))
+    model = next(fitting, "m5") if rules.model == "auto" else rules.model
+    # Another servo's shape is a worse guess than a plain one, unless the user relies on it.
+    names = set() if held else set(friction.MODELS[model]) - rules.fixed - rules.free
+    return model, {name: value for name, value in _PLAIN_SHAPE.items() if name in names}
 
 
 class _Search:
@@ -171,12 +183,12 @@ class _Search:
                     self._refused[group] = best
         return best
 
-    def prune(self, best: Candidate, groups: list[tuple[str, ...]]) -> Candidate:
+    def prune(self, best: Candidate, groups: Sequence[tuple[str, ...]], by: float = 0.0) -> Candidate:
         for group in groups:
             if best.names & set(group) and not self._stop.is_set():
                 start = {name: getattr(self._subject.start, name) for name in group}
                 simpler = self.fit(best.names - set(group), best.values | start)
-                best = best if best.beats(simpler) else simpler
+                best = best if best.beats(simpler, by) else simpler
         return best
 
     def choose_friction(self, base: Candidate) -> Candidate:
