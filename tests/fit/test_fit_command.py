@@ -122,12 +122,15 @@ def test_the_real_pendulum_keeps_its_measured_gain_and_carries_over_to_four_time
 
 
 @pytest.mark.shared
-def test_the_real_pendulum_scores_30_mrad_at_a_gain_that_the_fit_has_not_seen(servotwin, tmp_path):
-    train, validation = (
-        sorted((SHARED / "xl330-pendulum" / part).iterdir()) for part in ("train", "validation")
-    )
-    assert servotwin("fit", *train, "--validate", *validation, "--out", tmp_path / "fit.json")[0] == 0
-    assert load_fit(tmp_path / "fit.json").scores["validate"]["pendulum"].after <= 0.0305
+@pytest.mark.parametrize(
+    ("data", "robot", "most"), [("xl330-pendulum", [], 0.0305), ("so101-arm", ["--robot", "so101"], 0.0049)]
+)
+def test_real_servos_are_matched_in_logs_that_the_fit_has_not_seen(servotwin, tmp_path, data, robot, most):
+    train, validation = (sorted((SHARED / data / part).iterdir()) for part in ("train", "validation"))
+    assert servotwin("fit", *train, *robot, "--validate", *validation, "--out", tmp_path / "fit.json")[0] == 0
+    scores = load_fit(tmp_path / "fit.json").scores["validate"]
+    errors = [score.after for joint, score in scores.items() if joint != "gripper"]  # Its log is not in rad.
+    assert sum(errors) / len(errors) <= most
 
 
 @pytest.mark.shared
@@ -135,7 +138,7 @@ def test_the_real_arms_table_and_its_one_odd_log_are_found_where_the_windows_mis
     logs = [each for each in sorted((SHARED / "so101-arm" / "train").iterdir()) if "elbow" not in each.name]
     assert servotwin("fit", *logs, "--robot", "so101", "--seed", "3", "--out", tmp_path / "fit.json")[0] == 0
     found = load_fit(tmp_path / "fit.json")
-    assert found.params["gripper"].table_height == pytest.approx(-0.035, abs=0.015)
+    assert found.params["gripper"].table_height == pytest.approx(0, abs=0.015)  # The base stands on it.
     (odd,) = (each for each in found.warnings if "seems recorded" in each)
     assert "chirp_sweep: seems recorded with an acceleration limit of about 40 " in odd
 

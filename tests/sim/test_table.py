@@ -57,7 +57,7 @@ def test_a_link_that_stays_above_the_table_reaches_its_goal(changes):
 
 def test_the_lowest_point_and_its_slope_follow_the_lever():
     angles = np.array([[-0.5], [0.1], [0.9]])
-    heights, slopes = lowest_point(lever(table_height=-0.05).model, ["pendulum"], ["pendulum"], angles)
+    heights, slopes, _ = lowest_point(lever(table_height=-0.05).model, ["pendulum"], ["pendulum"], angles)
     assert_allclose(heights, -LENGTH * np.sin(angles[:, 0]) - RADIUS, atol=1e-9)
     assert_allclose(slopes, -LENGTH * np.cos(angles), atol=1e-9)
 
@@ -66,11 +66,21 @@ def test_the_lowest_point_of_two_links_is_that_of_the_lower():
     arm, links = builtin("so101"), ["wrist_roll", "gripper"]
     model = Plant(arm, load_params(arm, overrides={f"{each}.table_height": -1 for each in links})).model
     angles = np.random.default_rng(0).uniform(arm.lower, arm.upper, (40, 6))
-    (hand, by_hand), (jaw, by_jaw) = (lowest_point(model, arm.names, [each], angles) for each in links)
-    heights, slopes = lowest_point(model, arm.names, links, angles)
+    (hand, by_hand, _), (jaw, by_jaw, _) = (lowest_point(model, arm.names, [each], angles) for each in links)
+    heights, slopes, _ = lowest_point(model, arm.names, links, angles)
     assert 0 < (hand < jaw).sum() < len(angles)
     assert_allclose(heights, np.minimum(hand, jaw))
     assert_allclose(slopes, np.where((hand < jaw)[:, None], by_hand, by_jaw))
+
+
+def test_how_the_slopes_change_agrees_with_finite_differences_in_any_order_of_joints():
+    arm, order = builtin("so101"), [3, 0, 5, 1, 4, 2]
+    model = Plant(arm, load_params(arm, overrides={"gripper.table_height": -1})).model
+    joints, pose = [arm.names[each] for each in order], np.array([0.3, 0.3, 0.5, 0.6, -0.4, 0.2])[order]
+    _, slopes, bends = lowest_point(model, joints, ["gripper"], pose + 1e-6 * np.eye(7, 6, -1))
+    # The lowest point rolls round the finger's end, whose radius is 6 mm.
+    assert_allclose(bends[0], (slopes[1:] - slopes[0]) / 1e-6, atol=0.007)
+    assert np.abs(bends[0]).max() > 0.1
 
 
 @pytest.mark.parametrize("height", [-math.inf, -0.04])

@@ -53,10 +53,11 @@ def set_tables(model: mujoco.MjModel, params: Params) -> None:
 
 def lowest_point(
     model: mujoco.MjModel, joints: list[str], links: list[str], angles: Floats
-) -> tuple[Floats, Floats]:
+) -> tuple[Floats, Floats, Floats]:
     """How high the lowest point of the joints' `links` is, for each row of `angles` of `joints`.
 
-    Returns metres, and their slope with each angle. A table's force times that slope is the joint's load.
+    Returns metres, their slope with each angle, and how each slope changes with each angle. A table's force
+    times the slope is the joint's load.
     The model must have been built with the same `table_height` for all `links`; its value does not matter.
     """
     data, planes = mujoco.MjData(model), [model.geom(_name(link)).id for link in links]
@@ -66,7 +67,7 @@ def lowest_point(
     places, dofs, bodies = model.jnt_qposadr[ids], model.jnt_dofadr[ids], model.geom_bodyid.tolist()
     poses = np.tile(model.qpos0, (len(angles), 1))
     poses[:, places] = angles
-    heights, jacobians = np.empty(len(angles)), np.empty((len(angles), 3, model.nv))
+    heights, (jacobians, axes) = np.empty(len(angles)), np.empty((2, len(angles), 3, model.nv))
     qpos, level, ends = data.qpos, planes[0], {shape: np.zeros(6) for shape in shapes.tolist()}
     for row, qpos[:] in enumerate(poses):
         mujoco.mj_kinematics(model, data)
@@ -75,9 +76,12 @@ def lowest_point(
             ends, key=lambda each: mujoco.mj_geomDistance(model, data, level, each, _FAR_M, ends[each])
         )
         point = ends[nearest][3:]
-        mujoco.mj_jac(model, data, jacobians[row], None, point, bodies[nearest])
+        mujoco.mj_jac(model, data, jacobians[row], axes[row], point, bodies[nearest])
         heights[row] = point[2]
-    return heights, jacobians[:, 2, dofs]
+    moves, axes = jacobians[:, :, dofs], axes[:, :, dofs]
+    # Of two joints, the one nearer the base turns the way in which the other moves the point.
+    turned = axes[:, 0, :, None] * moves[:, 1, None] - axes[:, 1, :, None] * moves[:, 0, None]
+    return heights, moves[:, 2], np.where(dofs[:, None] <= dofs, turned, turned.swapaxes(1, 2))
 
 
 def _name(joint: str) -> str:

@@ -181,7 +181,7 @@ class Screen:
 def _loaded(surrogate: Surrogate, loads: Floats, ratios: Floats, values: Values) -> Floats:
     servos = records([values]).repeat(len(loads))
     servos["load_ratio"] *= ratios
-    return surrogate.simulate_records(servos, loads=loads * values["load_ratio"])
+    return surrogate.simulate_records(servos, loads.T[None] * values["load_ratio"])
 
 
 def _on_tables(surrogate: Surrogate, surfaces: Sequence[Values], values: Values) -> Floats:

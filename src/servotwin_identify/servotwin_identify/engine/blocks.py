@@ -63,7 +63,7 @@ class Blocked:
                 starts = random.integers(first, stop - length + 1, size=2)
                 start = max(starts, key=lambda start: np.ptp(track.samples["angle"][start : start + length]))
                 spans.append((start, start + length))
-        brief = replace(self, track=track)._windows(spans)
+        brief = replace(self, track=track).windows(spans)
         for run in brief.track.runs[brief.track.runs["midway"] == 1]:
             time = brief.track.samples["time"][run["first"] : run["stop"]]
             brief.block[run["first"] : run["first"] + np.searchsorted(time, time[0] + _SETTLE_S)] = -1
@@ -73,9 +73,10 @@ class Blocked:
         """Only the logs or windows that have some of these readings."""
         runs = self.track.runs
         kept = runs[np.logical_or.reduceat(readings, runs["first"])]
-        return self._windows(kept[["first", "stop"]].tolist())
+        return self.windows(kept[["first", "stop"]].tolist())
 
-    def _windows(self, spans: Sequence[tuple[int, int]]) -> Self:
+    def windows(self, spans: Sequence[tuple[int, int]]) -> Self:
+        """As `Surrogate.windows`."""
         block = np.concatenate([self.block[slice(*span)] for span in spans])
         return replace(self, track=self.track.windows(spans), block=block)
 

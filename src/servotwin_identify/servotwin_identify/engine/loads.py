@@ -27,6 +27,7 @@ class Loads:
     position: Floats
     """The readings, with missing and false ones filled in."""
     velocity: Floats
+    acceleration: Floats
     false: Bools
     """The readings that no servo could have reached."""
     inertia: Floats
@@ -47,7 +48,7 @@ class Loads:
 
 def measure_loads(staged: Stage, masses: Mapping[str, float] | None = None) -> Loads:
     """One pass of MuJoCo's inverse dynamics along the log, with no contacts, and with `masses` scaled."""
-    plant, time = staged.plant, staged.positions.time
+    time = staged.positions.time
     false = false_positions(staged.positions, staged.targets)
     motion = np.zeros((3, *false.shape))
     for place, readings in enumerate(staged.positions.values.T):
@@ -56,12 +57,23 @@ def measure_loads(staged: Stage, masses: Mapping[str, float] | None = None) -> L
             motion[:, :, place] = _differentiate(time[known], readings[known], time)
         else:
             motion[0, :, place] = staged.start[place]
+    return _along(staged.plant, motion, false, masses or {})
 
-    model = _with_masses(plant.model, masses or {})
+
+def measure_again(staged: Stage, loads: Loads) -> Loads:
+    """`measure_loads` of the same log as `loads`, staged with other parameters."""
+    return _along(
+        staged.plant, np.array([loads.position, loads.velocity, loads.acceleration]), loads.false, {}
+    )
+
+
+def _along(plant: Plant, motion: Floats, false: Bools, masses: Mapping[str, float]) -> Loads:
+    """`motion` is positions, velocities and accelerations."""
+    model = _with_masses(plant.model, masses)
     hinges = np.array([model.joint(name).id for name in plant.robot.names])
     dofs, bodies = model.jnt_dofadr[hinges], model.jnt_bodyid[hinges]
     model.dof_damping[dofs] = 0
-    qpos, qvel, qacc = np.tile(model.qpos0, (len(time), 1)), *np.zeros((2, len(time), model.nv))
+    qpos, qvel, qacc = np.tile(model.qpos0, (len(false), 1)), *np.zeros((2, len(false), model.nv))
     qpos[:, model.jnt_qposadr[hinges]] = motion[0] - [plant.params[n].encoder_bias for n in plant.robot.names]
     qvel[:, dofs], qacc[:, dofs] = motion[1:]
     wanted = "qfrc_inverse", "qfrc_bias", "M", "xaxis", "xanchor", "subtree_com"
@@ -71,13 +83,14 @@ def measure_loads(staged: Stage, masses: Mapping[str, float] | None = None) -> L
     axes, weights = axes[:, hinges], model.body_subtreemass[bodies, None] * model.opt.gravity
     swing = np.cross(axes, centres[:, bodies] - anchors[:, hinges])
     gravity = np.sum(swing * weights, axis=2)
-    by_carrier = np.einsum("tjx,tkx->tjk", np.cross(swing, weights), axes) * carried_by(model, dofs)
+    by_carrier = np.cross(swing, weights) @ axes.swapaxes(1, 2) * carried_by(model, dofs)
     servos = [plant.params[name] for name in plant.robot.names]
     viscous, dry = np.array([(each.friction_viscous, each.friction_base) for each in servos]).T
     return Loads(
         effort=np.abs(needed[:, dofs] + viscous * motion[1] + dry * np.sign(motion[1])),
         position=motion[0],
         velocity=motion[1],
+        acceleration=motion[2],
         false=false,
         inertia=inertia - model.dof_armature[dofs],
         gravity=gravity,

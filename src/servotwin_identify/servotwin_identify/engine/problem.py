@@ -11,6 +11,7 @@ import numpy as np
 from scipy.linalg import eigh
 
 from mujoco_sim_node.params import ServoParams
+from mujoco_sim_node.servo.law import Records
 from servotwin_core.units import Bools, Floats
 from servotwin_identify.engine import loss
 from servotwin_identify.engine.blocks import BLOCKS, SEARCH_STEP_S, Blocked
@@ -202,7 +203,7 @@ class Problem(Objective):
                 servos[variable.name] = values
             for other in self._tilting(subject, variable):
                 turns[other] = self._by_name[other].start.encoder_bias - values
-        return subject.data.track.simulate_records(servos, turns=turns)
+        return subject.data.track.simulate_records(servos, self._added(subject, servos, turns))
 
     def losses(self, points: Floats) -> Floats:
         return np.array(list(self._each(lambda s: block_losses(s, self.simulate(s, points)), self.subjects)))
@@ -258,6 +259,10 @@ class Problem(Objective):
         shrink = back.T @ (np.sqrt(np.clip(shares, 0, 1))[:, None] * directions.T)
         bounding, curvature = (shrink @ each @ shrink.T for each in (bounding, curvature))
         return replace(wide, gradient=gradient @ shrink.T, bounding=bounding, curvature=curvature)
+
+    def _added(self, subject: Subject, servos: Records, turns: Mapping[str, Floats]) -> Floats | None:
+        """What the other joints' biases do to this one, as `Surrogate.simulate_records` takes it."""
+        return subject.data.track.turned(turns) if turns else None
 
     def _locate(self, values: Mapping[str, Values]) -> Floats:
         """A shared variable is at the median of its joints."""

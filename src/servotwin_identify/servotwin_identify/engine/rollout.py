@@ -36,7 +36,7 @@ GIVEN = _layout("", " ".join((*(law.SERVO.names or ()), *NEUTRAL)))
 _SERVO_FIELDS, _FIRMWARE_FIELDS = GIVEN.names or (), law.FIRMWARE.names or ()
 _LANE_FIELDS = (
     *("angle", "velocity", "play", "play_velocity", "position", "volts", "torque", "load", "budget"),
-    *("goal", "until", "done", "share", "duty", "added", "added_next", "raised"),
+    *("goal", "until", "done", "share", "duty", "added", "added_next", "raised", "lever"),
     *("per_stribeck", "alpha", "sticking", "lower", "upper", "grip", "grip_rate"),
 )
 _GIVEN = len(_SERVO_FIELDS)
@@ -56,7 +56,7 @@ _OPEN = np.float32(math.inf)
 """A limit that holds nothing back."""
 _AS_GOOD_AS_OPEN = 1e7
 """rad/s^2. A limit above this holds nothing back either, and its braking speed is lost in 32 bits."""
-_NOTHING = np.empty((2, 0, 0))
+_NOTHING = np.empty((0, 0, 0), np.float32)
 _MAX_ACCELERATION, _MAX_CURRENT = map(_SERVO_FIELDS.index, ("max_acceleration", "max_current"))
 _STICKING = [_SERVO_FIELDS.index(name) for name in friction.TERMS if name.endswith(("stribeck", "quad"))]
 
@@ -70,12 +70,15 @@ def rollout(
     step: float,
     added: Floats | None,
 ) -> Floats:
-    """A row of readings for each servo. `added` is two arrays of that shape: more load, and more height."""
+    """A row of readings for each servo.
+
+    `added` is up to three arrays, by sample and servo, to add to the samples' `gravity`, `height` and `lift`.
+    """
     readings = np.empty((len(servos), len(samples)))
     for first in range(0, len(servos), LANES):
         some = slice(first, first + LANES)
         given = servos[some].view(float).reshape(-1, _GIVEN)
-        more = _NOTHING if added is None else np.ascontiguousarray(added[:, some])
+        more = _NOTHING if added is None else np.ascontiguousarray(added[:, :, some], np.float32)
         play, stribeck = bool(servos[some]["backlash"].any()), bool(given[:, _STICKING].any())
         table = vectors.empty_table(_ROWS)
         _rollout(table, given, runs, samples, sent, goals, more, step, play, stribeck, readings[some])
@@ -195,8 +198,9 @@ def _move(
         sine, cosine = vectors.sine_cosine(turn)
         load = (gravity * cosine + tilt * sine + coriolis) * servo.load_ratio
         load = load + lane.added + part * (lane.added_next - lane.added)
-        depth = servo.table_height - (height + lane.raised + lift * turn)
-        lane.load = load + servo.table_stiffness * max(depth, 0.0) * lift
+        lever = lift + lane.lever
+        depth = servo.table_height - (height + lane.raised + lever * turn)
+        lane.load = load + servo.table_stiffness * max(depth, 0.0) * lever
         lane.torque = enabled * servo.kt * _motor_current(servo, lane.duty, lane.velocity, lane.volts)
         lane.volts = max(supply - sag * abs(lane.torque), floor)
         lane.done = lane.duty = 0.0
@@ -275,10 +279,11 @@ def _compile(callees: int) -> Any:
                 count += 1
                 while row + 2 < run.stop and samples[row + 1]["time"] <= now:
                     row += 1
-                    for index in range(added.shape[1]):
+                    for index in range(added.shape[2]):
                         lane = _lane(table, index)
-                        lane.added, lane.added_next = added[0, index, row], added[0, index, row + 1]
-                        lane.raised = added[1, index, row]
+                        lane.added, lane.added_next = added[0, row, index], added[0, row + 1, index]
+                        lane.raised = added[1, row, index] if len(added) > 1 else 0.0
+                        lane.lever = added[2, row, index] if len(added) > 2 else 0.0
                     if samples[row]["enabled"] > enabled:
                         for index in range(lanes):
                             law.restart(_firmware(table, index), _lane(table, index).position)

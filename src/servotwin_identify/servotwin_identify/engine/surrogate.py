@@ -49,20 +49,16 @@ class Surrogate:
         """A row of readings for each set of parameters, running free, neither noisy nor rounded."""
         return self.simulate_records(records(values))
 
-    def simulate_records(
-        self, servos: law.Records, turns: Mapping[str, Floats] | None = None, loads: Floats | None = None
-    ) -> Floats:
-        """The same for what `records` gives.
-
-        `turns` has, by other joint, the radians that each record adds to its measured angle. `loads` has a
-        row for each record of N m to add.
-        """
-        added = None if loads is None else np.array([loads, np.zeros_like(loads)])
-        if turns:
-            level = np.zeros(len(self.measured))
-            slopes = [[own.get(other, level) for other in turns] for own in (self.tilt, self.lift)]
-            added = np.array(list(turns.values())).T @ np.array(slopes)
+    def simulate_records(self, servos: law.Records, added: Floats | None = None) -> Floats:
+        """The same for what `records` gives. `added` is as in `rollout`."""
         return rollout(servos, self.runs, self.samples, self.sent, self.goals, self.step, added)
+
+    def turned(self, turns: Mapping[str, Floats]) -> Floats:
+        """What is `added` if, for each record, other joints are these radians from their measured angles."""
+        slopes = np.array(
+            [[own[other] for other in turns] for own in (self.tilt, self.lift) if own], np.float32
+        )
+        return np.asarray(slopes.swapaxes(1, 2) @ np.array(list(turns.values()), np.float32))
 
     def coarser(self, step: float, servo: Mapping[str, float]) -> Self:
         """With steps of at least `step` seconds, which is quicker to simulate.

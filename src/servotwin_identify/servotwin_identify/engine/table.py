@@ -1,9 +1,8 @@
 """Finds a table that an arm's last two links pressed on. Left out, it would bend friction and gains."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
@@ -39,17 +38,28 @@ def given(robot: Robot, start: Params) -> Values | None:
     return {name: getattr(touching, name) for name in TABLE} if touching.table_height > -math.inf else None
 
 
-def with_heights(robot: Robot, start: Params, loads: Sequence[Loads]) -> list[Loads] | None:
-    """The loads with the height of the links' lowest point, or None if this robot cannot have a table."""
+def lowest_by_readings(robot: Robot, start: Params) -> Callable[[Floats], tuple[Floats, Floats, Floats]]:
+    """`lowest_point` of the links that can touch, for rows of the encoders' readings."""
     names, touching = list(robot.names), links(robot, start)
     tabled = {name: start[name].model_copy(update={"table_height": FAR_BELOW_M}) for name in touching}
+    model, biases = Plant(robot, start | tabled).model, [start[name].encoder_bias for name in names]
+
+    def lowest(readings: Floats) -> tuple[Floats, Floats, Floats]:
+        distinct, rows = np.unique(readings, axis=0, return_inverse=True)
+        heights, slopes, bends = lowest_point(model, names, touching, distinct - biases)
+        return heights[rows], slopes[rows], bends[rows]
+
+    return lowest
+
+
+def with_heights(robot: Robot, start: Params, loads: Sequence[Loads]) -> list[Loads] | None:
+    """The loads with the height of the links' lowest point, or None if this robot cannot have a table."""
     try:
-        model = Plant(robot, start | tabled).model
+        lowest = lowest_by_readings(robot, start)
     except InputError:  # Its base can float, or its links have no shapes.
         return None
 
-    lowest = partial(lowest_point, model, names, touching)
-    poses = [each.position - [start[name].encoder_bias for name in names] for each in loads]
+    poses, touching = [each.position for each in loads], links(robot, start)
     rough = [lowest(each[::_STRIDE])[0] for each in poses]
     near = max(min(map(min, rough)), *(start[name].table_height for name in touching)) + _NEAR_M
     changed = []
@@ -57,8 +67,7 @@ def with_heights(robot: Robot, start: Params, loads: Sequence[Loads]) -> list[Lo
         rows = np.arange(len(angles))
         height, lift = np.interp(rows, rows[::_STRIDE], some), np.zeros(angles.shape)
         low = height < near
-        distinct, inverse = np.unique(angles[low], axis=0, return_inverse=True)
-        height[low], lift[low] = (each[inverse] for each in lowest(distinct))
+        height[low], lift[low], _ = lowest(angles[low])
         changed.append(replace(load, height=height, lift=lift))
     return changed
 
@@ -66,8 +75,10 @@ def with_heights(robot: Robot, start: Params, loads: Sequence[Loads]) -> list[Lo
 def candidates(subjects: Sequence[Subject]) -> list[Values]:
     """No table, and then a grid of them."""
     lowest = min(float(subject.data.track.samples["height"].min()) for subject in subjects)
-    grid = [(lowest + depth, stiffness) for depth in _DEPTHS_M for stiffness in _STIFFNESSES]
-    return [dict(zip(TABLE, each, strict=True)) for each in [(-math.inf, _STIFFNESSES[0]), *grid]]
+    fixed = (each.start.table_stiffness for each in subjects if "table_stiffness" in each.rules.fixed)
+    stiffnesses = tuple(fixed)[:1] or _STIFFNESSES
+    grid = [(lowest + depth, stiffness) for depth in _DEPTHS_M for stiffness in stiffnesses]
+    return [dict(zip(TABLE, each, strict=True)) for each in [(-math.inf, stiffnesses[0]), *grid]]
 
 
 def losses_by_table(subject: Subject, values: Values, tables: Sequence[Values]) -> Floats:

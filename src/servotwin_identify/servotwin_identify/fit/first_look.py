@@ -20,6 +20,8 @@ class Circumstances:
     table: Values | None = None
     odd_logs: dict[int, float] = field(default_factory=dict)
     """Their acceleration limits."""
+    sketches: dict[str, Values] = field(default_factory=dict, compare=False)
+    """By joint: the quick fit that these were tried on."""
 
     def applied_to(self, subjects: Sequence[Subject]) -> list[Subject]:
         return acceleration_limits.with_own_limits(surface.with_table(subjects, self.table), self.odd_logs)
@@ -48,20 +50,23 @@ def look(
     tables = surface.candidates(brief) if seek_table else []
 
     def once(known: Circumstances, judged: list[Subject]) -> Circumstances:
-        def losses(pair: tuple[Subject, Subject]) -> tuple[Any, Any]:
+        def losses(pair: tuple[Subject, Subject]) -> tuple[Values, Any, Any]:
             windows, subject = pair
             values = sketch(windows, stop).values
             pressing = windows if known.table else subject  # Windows that showed a table will do again.
             return (
+                values,
                 surface.losses_by_table(pressing, values, tables) if seek_table else 0,
                 acceleration_limits.losses_by_limit(subject, values, logs) if seek_limits else 0,
             )
 
         by_joint = each(losses, list(zip(known.applied_to(brief), known.applied_to(judged), strict=True)))
-        by_table, by_limit = (np.sum(part, axis=0) for part in zip(*by_joint, strict=True))
+        sketches, *parts = zip(*by_joint, strict=True)
+        by_table, by_limit = (np.sum(part, axis=0) for part in parts)
         return Circumstances(
             surface.best_table(tables, by_table) if seek_table else table,
             acceleration_limits.odd_logs(by_limit) if seek_limits else {},
+            {subject.name: values for subject, values in zip(brief, sketches, strict=True)},
         )
 
     found = once(given, brief)

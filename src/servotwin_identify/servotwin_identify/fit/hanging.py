@@ -17,14 +17,14 @@ from servotwin_core.samples.target_timing import target_doubt
 from servotwin_core.units import Floats
 from servotwin_identify.engine import blocks
 from servotwin_identify.engine import table as surface
-from servotwin_identify.engine.loads import Loads, measure_loads
+from servotwin_identify.engine.loads import Loads, measure_again, measure_loads
 from servotwin_identify.engine.parameters import TABLE, friction_model
 from servotwin_identify.engine.problem import Rules, Subject
 from servotwin_identify.engine.stage import Stage, stage
 from servotwin_identify.engine.tracks import join_tracks
-from servotwin_identify.fit import acceleration_limits, warnings
+from servotwin_identify.fit import acceleration_limits, placement, warnings
 from servotwin_identify.fit.estimates import unknown, widened
-from servotwin_identify.fit.first_look import look
+from servotwin_identify.fit.first_look import Circumstances, look
 from servotwin_identify.fit.refinement import Refined, refine
 from servotwin_identify.fit.result import Estimate, Fit, Part, Score
 from servotwin_identify.fit.scores import scores
@@ -66,14 +66,8 @@ class HangingFit:
         stages = self._stage(everything, self._start)
         for log, staged in zip(everything, stages, strict=True):
             self._warnings += log.warnings + staged.warnings
-        subjects = self._subjects(stages[: len(self._logs)], rules)
-        refined = self._identify(subjects := self._look(subjects))
-        if self._seek_table and refined.needless_table:
-            subjects = [replace(each, start=self._start[each.name]) for each in subjects]
-            refined = self._identify(subjects)
+        subjects, refined = self._search(stages[: len(self._logs)], rules)
         params = self._for_plant(refined.params)
-        if self._seek_table and subjects[0].has_table:
-            self._warnings.append(surface.describe(params[self._links[0]]))
         found = self._scores(stages, params, validate)
         estimates = {name: self._estimates(name, refined.estimates) for name in names}
         pace = self._settings["model"] == "pace"
@@ -97,7 +91,26 @@ class HangingFit:
             interrupted=self.stop.is_set(),
         )
 
-    def _subjects(self, stages: list[Stage], rules: dict[str, Rules]) -> list[Subject]:
+    def _search(self, stages: list[Stage], rules: dict[str, Rules]) -> tuple[list[Subject], Refined]:
+        loads = self._loads(stages, rules)
+        plain = self._subjects(stages, loads, self._start, rules)
+        seen = self._look(plain)
+        if self._seek_table and seen.table:
+            placed = placement.place(
+                self._robot, self._start, seen.applied_to(plain), loads, seen.sketches, self.stop
+            )
+            zeroed = self._again(loads, placed.applied_to(self._start), rules) if placed.biases else plain
+            refined = self._identify(subjects := replace(seen, table=placed.table).applied_to(zeroed))
+            if not refined.needless_table:
+                self._warnings.append(surface.describe(refined.params[subjects[0].name]))
+                self._warnings += [placement.describe(placed, refined.params)] if placed.biases else []
+                return subjects, refined
+            seen = replace(seen, table=None)
+        subjects = seen.applied_to(plain)
+        return subjects, self._identify(subjects)
+
+    def _loads(self, stages: list[Stage], rules: dict[str, Rules]) -> list[Loads]:
+        """With heights, if there is a table or may be one."""
         loads: list[Loads] = self._each("Measuring loads", measure_loads, stages)
         for log, load in zip(self._logs, loads, strict=True):
             if count := int(load.false.sum()):
@@ -106,6 +119,17 @@ class HangingFit:
         wanted = self._table or (free and len(self._robot.joints) > 1)
         if wanted and (raised := surface.with_heights(self._robot, self._start, loads)):
             loads, self._seek_table = raised, not self._table
+        return loads
+
+    def _again(self, loads: list[Loads], start: Params, rules: dict[str, Rules]) -> list[Subject]:
+        """The subjects, under the loads that they have with the zeros of `start`."""
+        stages = self._stage(self._logs, start)
+        loads = list(self._pool.map(measure_again, stages, loads))
+        return self._subjects(stages, surface.with_heights(self._robot, start, loads) or loads, start, rules)
+
+    def _subjects(
+        self, stages: list[Stage], loads: list[Loads], start: Params, rules: dict[str, Rules]
+    ) -> list[Subject]:
         cut = (blocks.cut(each, self._blocks, self._held_out) for each in join_tracks(stages, loads).values())
         moving = {data.track.name: data for data in cut if data.moves}
         if not moving:
@@ -114,7 +138,7 @@ class HangingFit:
             self._warnings.append(
                 f"no log moves {', '.join(still)}, so the parameters there stay as they were"
             )
-        subjects = [Subject(data, self._start[name], rules[name]) for name, data in moving.items()]
+        subjects = [Subject(data, start[name], rules[name]) for name, data in moving.items()]
         return [
             each.coarser(blocks.SEARCH_STEP_S) if each.data.seconds > _LONG_S else each for each in subjects
         ]
@@ -126,7 +150,7 @@ class HangingFit:
             for subject in subjects
         ]
 
-    def _look(self, subjects: list[Subject]) -> list[Subject]:
+    def _look(self, subjects: list[Subject]) -> Circumstances:
         brief = self._brief(subjects, blocks.SEARCH_STEP_S)
         whole = [subject.coarser(blocks.SEARCH_STEP_S) for subject in subjects]
         each = partial(self._each, "Looking the logs over")
@@ -134,7 +158,7 @@ class HangingFit:
         found = look(brief, whole, comparable, self._table, self._seek_table, each, self.stop)
         for log, limit in found.odd_logs.items():
             self._warnings.append(acceleration_limits.describe(self._logs[log].source, limit))
-        return found.applied_to(subjects)
+        return found
 
     def _identify(self, subjects: list[Subject]) -> Refined:
         def attempt(brief: list[Subject]) -> Refined:

@@ -21,7 +21,7 @@ from servotwin_identify.fit.selection import Candidate
 _Replay = Callable[[Params], Mapping[str, Floats]]
 """The plant's readings along each joint's track."""
 
-_TOLERANCE, _TOLERANCE_OF_MANY, _TOLERANCE_IF_LONG = 0.002, 0.01, 0.02
+_TOLERANCE, _TOLERANCE_OF_MANY, _TOLERANCE_IF_LONG = 0.002, 0.01, 0.03
 """The share of each joint's loss that a step must gain: for one joint, for several, and for those in long
 logs. On a real arm, smaller gains did not carry over to logs that were left out."""
 _MOST_STEPS = 8

@@ -1,0 +1,64 @@
+"""Fits of a simulated arm that presses on a table, with encoders that may be off."""
+
+import numpy as np
+import pytest
+
+from fitting import simulated_log
+from mujoco_sim_node.params import load_params
+from servotwin_identify.engine.stage import stage
+from servotwin_identify.engine.table import lowest_by_readings
+from servotwin_identify.fit import fit
+from support import builtin
+
+ARM = builtin("so101")
+PITCHING = ARM.names[1:4]
+OFF = (0.12, 0.0, 0.15)
+
+
+def presses(height, biases, seed=0):
+    """30 s of moves between poses above the table and poses up to 3 cm into it."""
+    table = {f"{joint}.table_height": height for joint in ARM.names[-2:]}
+    zeros = {f"{joint}.encoder_bias": bias for joint, bias in zip(PITCHING, biases, strict=True)}
+    truth = load_params(ARM, overrides=table | zeros)
+    low, high = [-0.6, -0.3, -0.2, -0.4, -0.5, 0.2], [0.6, 0.9, 1.2, 1.3, 0.5, 0.6]
+    poses = np.random.default_rng(seed).uniform(low, high, (2000, 6))
+    above = lowest_by_readings(ARM, truth)(poses)[0] - height
+    clear, into = poses[np.abs(above - 0.09) < 0.06][:16], poses[np.abs(above + 0.018) < 0.012][:16]
+    stops, time = np.stack([clear, into], axis=1).reshape(-1, 6), np.arange(1500) / 50
+    done, last = np.sin(np.pi / 2 * np.minimum(time % 1 / 0.7, 1))[:, None] ** 2, time.astype(int)
+    targets = stops[last] + done * (stops[last + 1] - stops[last])
+    return simulated_log(ARM, truth, time, targets, targets[0])
+
+
+def biases_of(result):
+    return [result.params[joint].encoder_bias for joint in PITCHING]
+
+
+def blames_encoders(result):
+    return any("encoders are off" in each for each in result.warnings)
+
+
+@pytest.mark.parametrize(("height", "biases"), [(0, OFF), (0, (-0.1, 0.1, -0.2)), (-0.04, (0.1, -0.1, 0.15))])
+def test_wrong_zeros_are_found_with_the_table(height, biases):
+    result, other = fit([presses(height, biases)], ARM), presses(height, biases, seed=1)
+    assert result.params["gripper"].table_height == pytest.approx(height, abs=0.004)
+    assert biases_of(result) == pytest.approx(biases, abs=0.05)
+    assert blames_encoders(result)
+    assert np.abs(stage(other, ARM, result.params).run()[0] - other.positions.values).mean() < 1e-3
+
+
+@pytest.mark.parametrize("height", [-0.04, 0.03])
+def test_a_table_that_the_arm_does_not_stand_on_is_not_blamed_on_its_zeros(height):
+    result = fit([presses(height, (0, 0, 0))], ARM)
+    assert result.params["gripper"].table_height == pytest.approx(height, abs=0.002)
+    assert biases_of(result) == pytest.approx([0, 0, 0], abs=0.02)
+    assert not blames_encoders(result)
+
+
+def test_what_the_user_fixes_or_bounds_is_kept():
+    start = load_params(ARM, overrides={"table_stiffness": 350})
+    fixed, bounds = ["shoulder_lift.encoder_bias", "table_stiffness"], {"table_height": (-0.06, -0.02)}
+    result = fit([presses(0, OFF)], ARM, start=start, fix=fixed, bounds=bounds)
+    assert result.params["shoulder_lift"].encoder_bias == 0
+    assert result.params["gripper"].table_stiffness == 350
+    assert -0.06 <= result.params["gripper"].table_height <= -0.02
