@@ -1,6 +1,7 @@
 """Blocks of time, and the windows that a search simulates."""
 
 import numpy as np
+import pytest
 from numpy.testing import assert_array_equal
 
 from fitting import steps_log
@@ -31,3 +32,18 @@ def test_the_held_out_windows_of_a_long_log_move_alone_as_they_do_among_the_othe
         scored = part.block >= 0
         assert_array_equal(part.block[scored], brief.block[readings])
         assert_array_equal(part.track.simulate(servo)[0, scored], brief.track.simulate(servo)[0, readings])
+
+
+@pytest.mark.parametrize(
+    "limits",
+    [{"max_speed": 1.2}, {"max_acceleration": 6}, {"max_speed": 1.5, "max_acceleration": 10, "delay": 0.1}],
+)
+def test_a_window_moves_as_the_whole_log_does_though_a_limit_leaves_the_servo_far_behind(pendulum, limits):
+    params = load_params(pendulum, overrides=limits)
+    log = steps_log(pendulum, params, 200)
+    staged = stage(log, pendulum, params)
+    track = join_tracks([staged], [measure_loads(staged)])["pendulum"]
+    whole = blocks.cut(track, blocks.number_blocks([len(log.positions)]), blocks.held_out_blocks(0.2, 0))
+    brief = whole.for_search(np.random.default_rng(0), 0, joints=6)
+    errors = brief.track.simulate(dict(params["pendulum"]))[0] - brief.track.measured
+    assert np.abs(errors[brief.block >= 0]).mean() < 5e-3

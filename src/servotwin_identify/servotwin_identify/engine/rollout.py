@@ -118,6 +118,31 @@ def _deliver(table: Table, index: int, cursors: Any, run: Record, sent: Floats, 
     return arrival
 
 
+@inlined
+def _catch_up(table: Table, lanes: int, run: Record, began: float, sent: Floats, goals: Floats) -> None:
+    """Take the internal targets through the commands before a window: under a limit, they lag far behind."""
+    for index in range(lanes):
+        servo = _servo(table, index)
+        law.restart(
+            _firmware(table, index), goals[run.first_command] * servo.target_scale + servo.target_offset
+        )
+    for cursor in range(run.first_command, run.stop_command):
+        age = began - sent[cursor]
+        if age <= 0:
+            break
+        held = sent[cursor + 1] - sent[cursor] if cursor + 1 < run.stop_command else age
+        _follow_earlier(table, lanes, np.float32(goals[cursor]), np.float32(age), np.float32(held))
+
+
+@narrow
+def _follow_earlier(table: Table, lanes: int, goal: float, age: float, held: float) -> None:
+    """In one step, a goal that was sent `age` seconds ago, and that the next replaced after `held`."""
+    for index in range(lanes):
+        servo = _servo(table, index)
+        span = max(min(age - servo.delay, held), _NO_TIME)
+        _follow(servo, _firmware(table, index), goal * servo.target_scale + servo.target_offset, span)
+
+
 @narrow
 def _drive(table: Table, lanes: int, step: float, ramped: bool, capped: bool) -> None:
     """Run the firmware for as much of the step as each lane's `until` says.
@@ -270,6 +295,8 @@ def _compile(callees: int) -> Any:
                     while run.midway and arrivals[index] <= began:
                         arrivals[index] = _deliver(table, index, cursors, run, sent, goals)
                 law.restart(_firmware(table, index), _lane(table, index).goal)
+            if run.midway:
+                _catch_up(table, lanes, run, began, sent, goals)
             ramped = table[_MAX_ACCELERATION, :lanes].min() < math.inf
             capped = table[_MAX_CURRENT, :lanes].min() < math.inf
             row, due, soonest, enabled = run.first - 1, run.first, -math.inf, 1.0
