@@ -78,6 +78,12 @@ def test_a_speed_limit_is_found_beside_what_could_stand_in_for_it(pendulum, logs
     assert result.params["pendulum"].max_speed == pytest.approx(changes["max_speed"], rel=0.05)
 
 
+def test_limits_on_speed_and_acceleration_are_found_together(pendulum, logs_of):
+    logs = logs_of(max_speed=2.5, max_acceleration=14)
+    found = fit([wandering(log, seed) for seed, log in enumerate(logs)], pendulum).params["pendulum"]
+    assert (found.max_speed, found.max_acceleration) == pytest.approx((2.5, 14), rel=0.08)
+
+
 def test_logs_that_no_model_explains_get_every_term_but_no_limit_or_backlash(pendulum, logs_of):
     truth = {"delay": 0.03, "friction_base": 0.1}
     logs = [wandering(log, seed) for seed, log in enumerate(logs_of(**truth))]
@@ -195,6 +201,18 @@ def test_the_log_that_minds_most_does_not_outvote_the_others():
     tight = np.abs(np.log(acceleration_limits.LIMITS / 40)) < 0.2
     losses = np.column_stack([np.where(tight, 1, 5.0), *[np.where(tight, 1.5, 1)] * 2])
     assert acceleration_limits.odd_logs(losses) == {0: pytest.approx(40, rel=0.2)}
+
+
+@pytest.mark.parametrize(
+    "truth",
+    [{"R": 4.7}, {"R": 5.9, "error_gain_ratio": 0.6}, {"R": 4.4, "max_speed": 2.2, "friction_viscous": 0.24}],
+)
+def test_values_that_only_trade_with_each_other_are_not_called_identified(pendulum, logs_of, truth):
+    """With torque on and no stall, kt, R, the gain and viscous friction show only as two sums."""
+    true, found = load_params(pendulum, overrides=truth)["pendulum"], fit(logs_of(**truth), pendulum)
+    for name in ("kt", "R", "error_gain_ratio", "friction_viscous"):
+        estimate = found.estimates["pendulum"][name]
+        assert not estimate.identifiable or estimate.value == pytest.approx(getattr(true, name), rel=0.05)
 
 
 def test_a_table_that_the_limb_presses_on_is_found(leg):

@@ -5,8 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from mujoco_sim_node.params import ServoParams
-from servotwin_core.units import Bools
+from servotwin_core.units import Bools, Floats
 from servotwin_identify.engine.intervals import half_widths
+from servotwin_identify.engine.optimiser import DIFFERENCE
 from servotwin_identify.engine.parameters import PARAMETERS
 from servotwin_identify.engine.problem import Problem, Slopes
 from servotwin_identify.fit.result import Estimate
@@ -14,17 +15,17 @@ from servotwin_identify.fit.rules import PACE
 
 IDENTIFIED = 0.2
 """The widest half interval of an identifiable parameter, in widths of its prior: about 20 %."""
+_MOTOR = ("error_gain_ratio", "kt", "R")
+"""If the logs show one of these to differ from the start, the others cannot be taken as right."""
 
 
-def estimates(problem: Problem, slopes: Slopes, fitted: Bools) -> dict[str, dict[str, Estimate]]:
+def estimates(problem: Problem, fitted: Bools) -> dict[str, dict[str, Estimate]]:
     """A variable that was not fitted gets the interval that it would have if it joined those that were."""
     point = problem.point
-    half = np.zeros(len(point))
-    half[fitted] = half_widths(problem, slopes, fitted)
-    for index in np.flatnonzero(~fitted).tolist():
-        joined = _neighbours(problem, index) & fitted
-        joined[index] = True
-        half[index] = half_widths(problem, slopes, joined)[joined[:index].sum()]
+    half = _half_widths(problem, problem.slopes(point, DIFFERENCE), fitted)
+    if (half[fitted] < IDENTIFIED).any():
+        # Over a short step one way, a rough loss seems to pin down even what only trades with something else.
+        half = _half_widths(problem, problem.two_sided_slopes(point, IDENTIFIED / 2), fitted)
     found: dict[str, dict[str, Estimate]] = {subject.name: {} for subject in problem.subjects}
     for index, (variable, axis) in enumerate(zip(problem.variables, problem.axes, strict=True)):
         value, *ends = map(float, axis.values(point[index] + half[index] * np.array([0, -1, 1])))
@@ -54,6 +55,19 @@ def unknown(servo: ServoParams) -> dict[str, Estimate]:
         for name, each in PARAMETERS.items()
         if name in PACE
     }
+
+
+def _half_widths(problem: Problem, slopes: Slopes, fitted: Bools) -> Floats:
+    half, doubted = np.zeros(len(fitted)), fitted.copy()
+    of_motor = np.array([each.name in _MOTOR for each in problem.variables], bool)
+    for index in np.flatnonzero(fitted & of_motor).tolist():
+        doubted |= of_motor & _neighbours(problem, index)
+    half[doubted] = half_widths(problem, slopes, doubted)
+    for index in np.flatnonzero(~doubted).tolist():
+        joined = _neighbours(problem, index) & doubted
+        joined[index] = True
+        half[index] = half_widths(problem, slopes, joined)[joined[:index].sum()]
+    return half
 
 
 def _neighbours(problem: Problem, index: int) -> Bools:

@@ -8,7 +8,7 @@ import numpy as np
 
 from mujoco_sim_node.params import Params
 from servotwin_core.units import TICK_RAD, Floats
-from servotwin_identify.engine.optimiser import DIFFERENCE, descend
+from servotwin_identify.engine.optimiser import descend
 from servotwin_identify.engine.parameters import PARAMETERS, TABLE, servo_of
 from servotwin_identify.engine.problem import Map, Problem, Subject, Values, Variable
 from servotwin_identify.engine.table import is_needless
@@ -82,7 +82,7 @@ def refine(
     others = _variables(subjects, [_unfitted(*pair) for pair in zip(subjects, chosen, strict=True)])
     problem = Problem(aims, values, variables + others, each)
     fitted = np.arange(len(problem.point)) < len(variables)
-    estimated = estimates(problem, problem.slopes(problem.point, DIFFERENCE), fitted)
+    estimated = estimates(problem, fitted)
     return Refined(_params(values), estimated, exact, subjects[0].has_table and is_needless(problem))
 
 

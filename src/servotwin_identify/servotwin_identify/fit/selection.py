@@ -168,10 +168,16 @@ class _Search:
         """
         limits = [group for group in _LIMITS if not set(group) <= {*names, *self._rules.fixed}]
         best = plain = self.fit(names, values, new=names)
-        for group in limits:
-            tried = self.fit({*names, *group}, values, new={*names, *group})
+        alone = [self.fit({*names, *group}, values, new={*names, *group}) for group in limits]
+        for tried in alone:
             best = tried if tried.beats(best) else best
-        return best if best is plain else self.grow(best, limits)
+        best = best if best is plain else self.grow(best, limits)
+        if limits == list(_LIMITS):
+            # Where a servo has both, neither may help much alone.
+            slowed = values | {"max_speed": alone[-1].values["max_speed"]}
+            both = self.fit(set(names).union(*limits), slowed, new={"max_acceleration"})
+            best = both if both.beats(best) else best
+        return best
 
     def grow(self, best: Candidate, groups: Sequence[tuple[str, ...]], by: float = 0.0) -> Candidate:
         for group in groups:
