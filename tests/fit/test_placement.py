@@ -15,11 +15,15 @@ PITCHING = ARM.names[1:4]
 OFF = (0.12, 0.0, 0.15)
 
 
-def presses(height, biases, seed=0):
-    """30 s of moves between poses above the table and poses up to 3 cm into it."""
+def pressing(height, biases):
     table = {f"{joint}.table_height": height for joint in ARM.names[-2:]}
     zeros = {f"{joint}.encoder_bias": bias for joint, bias in zip(PITCHING, biases, strict=True)}
-    truth = load_params(ARM, overrides=table | zeros)
+    return load_params(ARM, overrides=table | zeros)
+
+
+def presses(height, biases, seed=0):
+    """30 s of moves between poses above the table and poses up to 3 cm into it."""
+    truth = pressing(height, biases)
     low, high = [-0.6, -0.3, -0.2, -0.4, -0.5, 0.2], [0.6, 0.9, 1.2, 1.3, 0.5, 0.6]
     poses = np.random.default_rng(seed).uniform(low, high, (2000, 6))
     above = lowest_by_readings(ARM, truth)(poses)[0] - height
@@ -55,9 +59,37 @@ def test_a_table_that_the_arm_does_not_stand_on_is_not_blamed_on_its_zeros(heigh
     assert not blames_encoders(result)
 
 
+def test_presses_on_one_spot_cannot_tell_the_height_from_the_zeros():
+    truth, time = pressing(0, OFF), np.arange(0, 20, 0.02)
+    line = np.linspace([0, 0.3, -0.8, 0.8, 0, 0.4], [0, 0.3, 1.2, 0.8, 0, 0.4], 400)
+    heights = lowest_by_readings(ARM, truth)(line)[0]
+    into = np.argmax(heights < -0.02)
+    clear = np.argmin(np.abs(heights[:into] - 0.1))
+    targets = line[clear] + (line[into] - line[clear]) * np.sin(1.5 * time[:, None]) ** 2
+    result = fit([simulated_log(ARM, truth, time, targets, targets[0])], ARM)
+    height = result.estimates["gripper"]["table_height"]
+    assert height.low <= 0 <= height.high and not height.identifiable
+
+
+@pytest.mark.parametrize(("how", "within"), [("set", 0.004), ("fix", 0), ("bound", 0.0011)])
+def test_a_known_height_helps_to_find_the_zeros(how, within):
+    known = {f"{joint}.table_height": 0.02 for joint in ARM.names[-2:]}
+    options = {
+        "set": {"start": load_params(ARM, overrides=known)},
+        "fix": {"start": load_params(ARM, overrides=known), "fix": list(known)},
+        "bound": {"bounds": {"gripper.table_height": (0.019, 0.021)}},
+    }
+    result = fit([presses(0.02, OFF)], ARM, **options[how])
+    assert result.params["gripper"].table_height == pytest.approx(0.02, abs=within)
+    assert biases_of(result) == pytest.approx(OFF, abs=0.05)
+
+
 def test_what_the_user_fixes_or_bounds_is_kept():
-    start = load_params(ARM, overrides={"table_stiffness": 350})
-    fixed, bounds = ["shoulder_lift.encoder_bias", "table_stiffness"], {"table_height": (-0.06, -0.02)}
+    start = load_params(ARM, overrides={"gripper.table_stiffness": 350})
+    fixed, bounds = (
+        ["shoulder_lift.encoder_bias", "gripper.table_stiffness"],
+        {"table_height": (-0.06, -0.02)},
+    )
     result = fit([presses(0, OFF)], ARM, start=start, fix=fixed, bounds=bounds)
     assert result.params["shoulder_lift"].encoder_bias == 0
     assert result.params["gripper"].table_stiffness == 350

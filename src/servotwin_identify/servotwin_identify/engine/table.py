@@ -34,8 +34,14 @@ def links(robot: Robot, start: Params) -> list[str]:
 
 def given(robot: Robot, start: Params) -> Values | None:
     """The table that the parameters already have, if any."""
-    touching = start[links(robot, start)[0]]
-    return {name: getattr(touching, name) for name in TABLE} if touching.table_height > -math.inf else None
+    height = start[links(robot, start)[0]].table_height
+    return dict(zip(TABLE, (height, stiffness(robot, start)), strict=True)) if height > -math.inf else None
+
+
+def stiffness(robot: Robot, start: Params) -> float:
+    """The table's: that of the first link that has another than the default."""
+    usual = ServoParams.model_fields["table_stiffness"].default
+    return next((own for name in links(robot, start) if (own := start[name].table_stiffness) != usual), usual)
 
 
 def lowest_by_readings(robot: Robot, start: Params) -> Callable[[Floats], tuple[Floats, Floats, Floats]]:
@@ -75,9 +81,9 @@ def with_heights(robot: Robot, start: Params, loads: Sequence[Loads]) -> list[Lo
 def candidates(subjects: Sequence[Subject]) -> list[Values]:
     """No table, and then a grid of them."""
     lowest = min(float(subject.data.track.samples["height"].min()) for subject in subjects)
-    fixed = (each.start.table_stiffness for each in subjects if "table_stiffness" in each.rules.fixed)
-    stiffnesses = tuple(fixed)[:1] or _STIFFNESSES
-    grid = [(lowest + depth, stiffness) for depth in _DEPTHS_M for stiffness in stiffnesses]
+    first = subjects[0]
+    stiffnesses = (first.start.table_stiffness,) if "table_stiffness" in first.rules.fixed else _STIFFNESSES
+    grid = [(lowest + depth, each) for depth in _DEPTHS_M for each in stiffnesses]
     return [dict(zip(TABLE, each, strict=True)) for each in [(-math.inf, stiffnesses[0]), *grid]]
 
 
@@ -91,8 +97,16 @@ def best_table(tables: Sequence[Values], losses: Floats) -> Values | None:
     return tables[best] if losses[best] < (1 - _CLEAR) * losses[0] else None
 
 
-def is_needless(problem: Problem) -> bool:
-    """Whether a finished fit is as good without its table, which then only made up for the first look."""
+def at_any_height(subject: Subject) -> Subject:
+    """Without the user's bounds on the table's height."""
+    bounds = {name: ends for name, ends in subject.rules.bounds.items() if name != "table_height"}
+    return replace(subject, rules=replace(subject.rules, bounds=bounds))
+
+
+def is_needless(finished: Problem) -> bool:
+    """Whether a fit is as good without its table, which then only made up for the first look."""
+    subjects = [at_any_height(each) for each in finished.subjects]
+    problem = Problem(subjects, finished.values(finished.point), finished.variables)
     lowered = np.where(
         [each.name == "table_height" for each in problem.variables], problem.lower, problem.point
     )
@@ -120,7 +134,7 @@ def on_links_only(params: Params, start: Params, touching: Sequence[str]) -> Par
 
 def describe(servo: ServoParams) -> str:
     return (
-        f"the robot seems to press on a surface at a height of {1e3 * servo.table_height:.0f} mm in the "
+        f"the robot seems to press on a surface at a height of {1e3 * servo.table_height:z.0f} mm in the "
         "MJCF, so the fit includes one. To simulate without it, add --set table_height=-inf; to fit "
         "without it, --fix table_height"
     )

@@ -13,20 +13,23 @@ from servotwin_identify.engine.problem import Problem, Slopes
 from servotwin_identify.fit.result import Estimate
 from servotwin_identify.fit.rules import PACE
 
+Estimates = dict[str, dict[str, Estimate]]
+"""By joint and parameter."""
+
 IDENTIFIED = 0.2
 """The widest half interval of an identifiable parameter, in widths of its prior: about 20 %."""
 _MOTOR = ("error_gain_ratio", "kt", "R")
 """If the logs show one of these to differ from the start, the others cannot be taken as right."""
 
 
-def estimates(problem: Problem, fitted: Bools) -> dict[str, dict[str, Estimate]]:
+def estimates(problem: Problem, fitted: Bools) -> Estimates:
     """A variable that was not fitted gets the interval that it would have if it joined those that were."""
     point = problem.point
     half = _half_widths(problem, problem.slopes(point, DIFFERENCE), fitted)
     if (half[fitted] < IDENTIFIED).any():
         # Over a short step one way, a rough loss seems to pin down even what only trades with something else.
         half = _half_widths(problem, problem.two_sided_slopes(point, IDENTIFIED / 2), fitted)
-    found: dict[str, dict[str, Estimate]] = {subject.name: {} for subject in problem.subjects}
+    found: Estimates = {subject.name: {} for subject in problem.subjects}
     for index, (variable, axis) in enumerate(zip(problem.variables, problem.axes, strict=True)):
         value, *ends = map(float, axis.values(point[index] + half[index] * np.array([0, -1, 1])))
         known = bool(half[index] < IDENTIFIED)
@@ -46,6 +49,14 @@ def widened(delay: Estimate, doubt: float) -> Estimate:
     advice = None if known else delay.advice or "a smooth motion, with every cycle logged"
     low, high = max(delay.low - doubt, 0.0), delay.high + doubt
     return replace(delay, low=low, high=high, identifiable=known, advice=advice)
+
+
+def reaching(estimate: Estimate, name: str, value: float) -> Estimate:
+    """For a parameter of which another fit, as good, has this value."""
+    if estimate.low <= value <= estimate.high:
+        return estimate
+    low, high = min(estimate.low, value), max(estimate.high, value)
+    return replace(estimate, low=low, high=high, identifiable=False, advice=PARAMETERS[name].motion)
 
 
 def unknown(servo: ServoParams) -> dict[str, Estimate]:

@@ -45,7 +45,7 @@ def look(
         s.rules.model == "pace" or "max_acceleration" in s.rules.fixed for s in brief
     )
     given = Circumstances(table)
-    if not (seek_table or seek_limits):
+    if not (table or seek_table or seek_limits):
         return given
     tables = surface.candidates(brief) if seek_table else []
 

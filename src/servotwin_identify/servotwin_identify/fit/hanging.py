@@ -95,16 +95,20 @@ class HangingFit:
         loads = self._loads(stages, rules)
         plain = self._subjects(stages, loads, self._start, rules)
         seen = self._look(plain)
-        if self._seek_table and seen.table:
+        if seen.table and self._settings["model"] != "pace":
             placed = placement.place(
                 self._robot, self._start, seen.applied_to(plain), loads, seen.sketches, self.stop
             )
-            zeroed = self._again(loads, placed.applied_to(self._start), rules) if placed.biases else plain
+            zeroed = (
+                self._with_zeros(placed.applied_to(self._start), loads, rules) if placed.biases else plain
+            )
             refined = self._identify(subjects := replace(seen, table=placed.table).applied_to(zeroed))
-            if not refined.needless_table:
-                self._warnings.append(surface.describe(refined.params[subjects[0].name]))
-                self._warnings += [placement.describe(placed, refined.params)] if placed.biases else []
-                return subjects, refined
+            if not (self._seek_table and refined.needless_table):
+                self._warnings += (
+                    [surface.describe(refined.params[plain[0].name])] if self._seek_table else []
+                )
+                self._warnings += warnings.wrong_zeros(placed.biases, self._start, refined.params)
+                return subjects, replace(refined, estimates=placed.doubting(refined.estimates))
             seen = replace(seen, table=None)
         subjects = seen.applied_to(plain)
         return subjects, self._identify(subjects)
@@ -121,7 +125,7 @@ class HangingFit:
             loads, self._seek_table = raised, not self._table
         return loads
 
-    def _again(self, loads: list[Loads], start: Params, rules: dict[str, Rules]) -> list[Subject]:
+    def _with_zeros(self, start: Params, loads: list[Loads], rules: dict[str, Rules]) -> list[Subject]:
         """The subjects, under the loads that they have with the zeros of `start`."""
         stages = self._stage(self._logs, start)
         loads = list(self._pool.map(measure_again, stages, loads))
@@ -138,7 +142,10 @@ class HangingFit:
             self._warnings.append(
                 f"no log moves {', '.join(still)}, so the parameters there stay as they were"
             )
-        subjects = [Subject(data, start[name], rules[name]) for name, data in moving.items()]
+        firmness = {"table_stiffness": surface.stiffness(self._robot, start)}
+        subjects = [
+            Subject(data, start[name], rules[name]).with_start(firmness) for name, data in moving.items()
+        ]
         return [
             each.coarser(blocks.SEARCH_STEP_S) if each.data.seconds > _LONG_S else each for each in subjects
         ]

@@ -17,12 +17,13 @@ from mujoco_sim_node.params import Params
 from mujoco_sim_node.scene.clearance import Clearance
 from mujoco_sim_node.servo.law import Records
 from servotwin_core.robot import Robot
-from servotwin_core.units import Floats
+from servotwin_core.units import TICK_RAD, Floats
 from servotwin_identify.engine import table as surface
 from servotwin_identify.engine.loads import Loads
 from servotwin_identify.engine.optimiser import descend
 from servotwin_identify.engine.parameters import TABLE
 from servotwin_identify.engine.problem import Problem, Subject, Values, Variable
+from servotwin_identify.fit.estimates import Estimates, reaching
 
 _NEAR_M = 0.03
 """With wrong zeros, a pose can touch that seems this far above the table."""
@@ -32,8 +33,14 @@ _LEAST_LEVER = 0.1
 """As a share of the longest. The table tells little of a joint with less."""
 _SPREADS = {"encoder_bias": 2.0, "table_height": 2.5}
 """Of the priors, in their usual widths."""
-_GAIN_IF_STANDING, _GAIN_IF_ANYWHERE = 0.05, 0.25
-"""The share of the loss that other zeros must gain, with the table that the robot stands on or with any."""
+_SERVO = ("error_gain_ratio", "friction_base", "load_friction_base")
+"""Fitted as well, or the zeros would make up for them."""
+_GAIN_IF_LIKELY, _GAIN_IF_ANYWHERE = 0.1, 0.25
+"""The share of the loss that other zeros must gain: with the table where the robot stands or the user
+fixed it, and with any other."""
+_SAME_HEIGHT_M = 0.005
+_LEAST_ERROR = TICK_RAD / 2
+"""Added to each reading's loss: gains that are small beside a tick say nothing about the zeros."""
 _TOLERANCE, _MOST_STEPS = 0.01, 12
 
 
@@ -42,6 +49,17 @@ class Placement:
     table: Values
     biases: dict[str, float] = field(default_factory=dict)
     """Of the joints whose zeros it moves."""
+    rival: dict[str, Values] = field(default_factory=dict)
+    """By joint, where the logs cannot tell: the values if the table is the one that the robot stands on."""
+
+    def doubting(self, estimates: Estimates) -> Estimates:
+        """With intervals that reach the rival's height and zeros."""
+        changed = {joint: dict(own) for joint, own in estimates.items()}
+        for joint, values in self.rival.items():
+            for owner, name in [(joint, "encoder_bias"), *((each, "table_height") for each in changed)]:
+                if name in changed[owner]:
+                    changed[owner][name] = reaching(changed[owner][name], name, values[name])
+        return changed
 
     def applied_to(self, start: Params) -> Params:
         """With those biases, but no table."""
@@ -57,9 +75,35 @@ class _Touches:
 
     subjects: list[Subject]
     levers: dict[str, float]
-    """By joint: the mean of `Loads.lift`."""
+    """By joint: the metres that the lowest point rises for each radian, on average over the stretches."""
     bends: dict[str, Floats]
     """By joint: for each of its readings, how the lever of each of these joints changes with each angle."""
+
+
+@dataclass(frozen=True)
+class _Account:
+    """One explanation of the touches."""
+
+    values: dict[str, Values]
+    loss: float
+    """The mean logarithm of the joints' losses, on the held-out blocks too."""
+
+    @property
+    def height(self) -> float:
+        return next(iter(self.values.values()))["table_height"]
+
+    def beats(self, other: "_Account", by: float) -> bool:
+        """`by` is a share of the loss."""
+        return self.loss < other.loss + math.log(1 - by)
+
+    def moved(self, height: float, levers: Mapping[str, float]) -> dict[str, Values]:
+        """With the table at `height`, and the least turns of the joints in `levers` that suit it."""
+        slopes = np.array([[levers.get(joint, 0.0) for joint in self.values]])
+        turns = np.linalg.lstsq(slopes, [height - self.height])[0].tolist()
+        return {
+            joint: own | {"table_height": height, "encoder_bias": own["encoder_bias"] - turn}
+            for (joint, own), turn in zip(self.values.items(), turns, strict=True)
+        }
 
 
 def place(
@@ -71,43 +115,48 @@ def place(
     stop: Event,
 ) -> Placement:
     """The subjects' table, with other zeros only if those clearly fit better. `sketches` are their servos."""
-    found = {name: subjects[0].values[name] for name in TABLE}
-    touches = _touches(robot, start, subjects, loads, found["table_height"])
+    rules, table = subjects[0].rules, {name: subjects[0].values[name] for name in TABLE}
+    touches = _touches(robot, start, subjects, loads, table["table_height"])
     movable = [s.name for s in touches.subjects if "encoder_bias" not in s.rules.fixed | s.rules.shared]
     if not movable:
-        return Placement(found)
-    first, names = touches.subjects[0], tuple(touches.levers)
-    table = [Variable(name, names) for name in TABLE if name not in first.rules.fixed]
-    zeros = [Variable("encoder_bias", (joint,)) for joint in movable]
+        return Placement(table)
+    joints, zeros = tuple(touches.levers), [Variable("encoder_bias", (joint,)) for joint in movable]
+    height, stiffness = (Variable(name, joints) for name in TABLE)
+    always = [] if stiffness.name in rules.fixed else [stiffness]
+    always += [
+        Variable(name, (s.name,)) for s in touches.subjects for name in _SERVO if name not in s.rules.fixed
+    ]
 
-    def fitted(values: Mapping[str, Values], variables: list[Variable]) -> tuple[float, dict[str, Values]]:
-        """With the mean logarithm of the joints' losses, on the held-out blocks too."""
-        problem = _Pressing(touches, values, variables)
-        best = descend(problem, problem.point[None], _TOLERANCE * len(names), _MOST_STEPS, stop)
-        return float(np.log(best.losses.sum(axis=1)).mean()), problem.values(best.point)
+    def fitted(values: Mapping[str, Values], *variables: Variable) -> _Account:
+        problem = _Pressing(touches, values, [*variables, *always])
+        best = descend(problem, problem.point[None], _TOLERANCE * len(joints), _MOST_STEPS, stop)
+        return _Account(problem.values(best.point), float(np.log(best.losses.sum(axis=1)).mean()))
 
-    loss, best = plain = fitted({joint: sketches[joint] | found for joint in names}, table)
-    foot, heights = Clearance(robot).table_height, first.axes["table_height"]
-    if heights.low <= foot <= heights.high:
-        level = [each for each in table if each.name != "table_height"]
-        standing = fitted(
-            _moved(best, foot, {joint: touches.levers[joint] for joint in movable}), level + zeros
-        )
-        if standing[0] < loss + math.log(1 - _GAIN_IF_STANDING):
-            loss, best = standing
-    anywhere = fitted(best, table + zeros)
-    if anywhere[0] < loss + math.log(1 - _GAIN_IF_ANYWHERE):
-        loss, best = anywhere
-    biases = {} if best is plain[1] else {joint: best[joint]["encoder_bias"] for joint in movable}
-    return Placement({name: best[first.name][name] for name in TABLE}, biases)
+    low, high = rules.bounds.get(height.name, (-math.inf, math.inf))
+    if height.name in rules.fixed:
+        low = high = table[height.name]
+    seeming = fitted({joint: sketches[joint] | table for joint in joints}, height)
+    allowed = min(max(seeming.height, low), high)
+    best = same_zeros = seeming if allowed == seeming.height else fitted(seeming.moved(allowed, {}))
+    if not all(map(_starts_within_bounds, touches.subjects)):
+        best = replace(best, loss=math.inf)
+    rival: dict[str, Values] = {}
+    if (likely := min(max(Clearance(robot).table_height, low), high)) > surface.FAR_BELOW_M:
+        there = fitted(seeming.moved(likely, {joint: touches.levers[joint] for joint in movable}), *zeros)
+        if there.beats(best, _GAIN_IF_LIKELY):
+            best = there
+        elif abs(likely - allowed) > _SAME_HEIGHT_M and not best.beats(there, _GAIN_IF_LIKELY):
+            rival = there.values
+    anywhere = fitted(best.values, height, *zeros)
+    if low <= anywhere.height <= high and anywhere.beats(best, _GAIN_IF_ANYWHERE):
+        best, rival = anywhere, {}
+    biases = {} if best is same_zeros else {joint: best.values[joint]["encoder_bias"] for joint in movable}
+    return Placement({name: best.values[joints[0]][name] for name in TABLE}, biases, rival)
 
 
-def describe(placement: Placement, fitted: Params) -> str:
-    biases = ", ".join(f"{joint} {fitted[joint].encoder_bias:+.2f}" for joint in placement.biases)
-    return (
-        f"the presses on the surface fit best if these encoders are off, in rad: {biases}. One can stand in "
-        "for another, so check the calibration; to keep the zeros as they are, add --fix encoder_bias"
-    )
+def _starts_within_bounds(subject: Subject) -> bool:
+    allowed = subject.axes["encoder_bias"]
+    return allowed.low <= subject.start.encoder_bias <= allowed.high
 
 
 def _touches(
@@ -127,7 +176,9 @@ def _touches(
         edges = np.flatnonzero(np.diff(kept, prepend=-1, append=-1))
         spans = [span for span in pairwise(edges.tolist()) if kept[span[0]] >= 0]
         if spans and reach[robot.index(subject.name)] > _LEAST_LEVER * reach.max():
-            windows.append(replace(subject, data=subject.data.windows(spans)))
+            # Until the zeros are right, the height may seem to be outside the user's bounds.
+            part = replace(subject, data=subject.data.windows(spans), error_floor=_LEAST_ERROR)
+            windows.append(surface.at_any_height(part))
     places = [robot.index(each.name) for each in windows]
     among = [each[:, places][:, :, places] for each in bends]
     return _Touches(
@@ -140,18 +191,8 @@ def _touches(
     )
 
 
-def _moved(values: Mapping[str, Values], height: float, levers: Mapping[str, float]) -> dict[str, Values]:
-    """With the table at `height`, and the least changes of zero that keep the same poses pressing on it."""
-    rise = height - next(iter(values.values()))["table_height"]
-    turns = dict(zip(levers, np.linalg.lstsq([list(levers.values())], [rise])[0].tolist(), strict=True))
-    return {
-        joint: own | {"table_height": height, "encoder_bias": own["encoder_bias"] - turns.get(joint, 0.0)}
-        for joint, own in values.items()
-    }
-
-
 class _Pressing(Problem):
-    """In which the biases change the table's levers too, and the height to second order."""
+    """A fit that holds for large biases: they change the table's levers, and the height to second order."""
 
     def __init__(
         self, touches: _Touches, values: Mapping[str, Values], variables: Sequence[Variable]

@@ -68,7 +68,8 @@ def resolve(
             raise InputError(unknown("parameter to fit", name, _FITTABLE))
         if dot and name in WHOLE_ROBOT:
             raise InputError(f"{key}: {name} is of the whole robot, so give it without a joint")
-        for joint in [robot.names[robot.index(owner)]] if dot else robot.names:
+        named = [robot.names[robot.index(owner)]] if dot else robot.names
+        for joint in robot.names if name in TABLE else named:  # All joints feel one table.
             own = rules[joint]
             if key in fix:
                 own.fixed.add(name)

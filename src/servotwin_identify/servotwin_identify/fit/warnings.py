@@ -1,6 +1,6 @@
 """Warnings about a finished fit that its scores do not give."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
@@ -16,6 +16,7 @@ _POOR_RAD = 0.02
 _FEW = 0.25
 """The logs say little if they identify no more than this share of what was fitted."""
 _POOR_ON_GROUND_RAD = 0.04
+_WRONG_ZERO_RAD = 0.05
 INTERRUPTED = "the search was interrupted: this is its best so far, and intervals may be off"
 
 
@@ -61,4 +62,20 @@ def beyond_pace(params: Params) -> list[str]:
     return [
         f"the start has friction terms of {' and '.join(richer)}, which PACE lacks. They stay in the "
         "result; --servo-model m1 fits without them"
+    ]
+
+
+def wrong_zeros(moved: Iterable[str], start: Params, params: Params) -> list[str]:
+    """For the joints whose zeros were `moved` to suit a table, if they ended far from their start."""
+    off = [
+        f"{joint} {params[joint].encoder_bias:+z.2f}"
+        for joint in moved
+        if abs(params[joint].encoder_bias - start[joint].encoder_bias) > _WRONG_ZERO_RAD
+    ]
+    if not off:
+        return []
+    return [
+        f"the presses on the surface fit best if these encoders are off, in rad: {', '.join(off)}. Another "
+        "height of the surface, with other zeros, can fit nearly as well, so check the calibration, or "
+        "measure the height and give it with --fix. To keep the zeros as they are, add --fix encoder_bias"
     ]
