@@ -91,7 +91,7 @@ def after_diagnose(
     sentence, sources = "Next, fit the simulator to the robot:", list(map(str, logs))
     if result.record_again:
         sentence, sources = (
-            "Next, mend the wrong angles as above, record a new log, and fit that:",
+            "Next, mend the set-up as above, record a new log, and fit that:",
             ["NEW_LOG"],
         )
         if robot and is_built_in(robot):
