@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from mujoco_sim_node.params import load_params
+from servotwin import fit
 from servotwin.builtin import params_file
 from servotwin.cli import main
 from servotwin_core.errors import InputError
@@ -122,15 +123,22 @@ def test_the_real_pendulum_keeps_its_measured_gain_and_carries_over_to_four_time
 
 
 @pytest.mark.shared
-@pytest.mark.parametrize(
-    ("data", "robot", "most"), [("xl330-pendulum", [], 0.0305), ("so101-arm", ["--robot", "so101"], 0.0049)]
-)
-def test_real_servos_are_matched_in_logs_that_the_fit_has_not_seen(servotwin, tmp_path, data, robot, most):
-    train, validation = (sorted((SHARED / data / part).iterdir()) for part in ("train", "validation"))
-    assert servotwin("fit", *train, *robot, "--validate", *validation, "--out", tmp_path / "fit.json")[0] == 0
-    scores = load_fit(tmp_path / "fit.json").scores["validate"]
-    errors = [score.after for joint, score in scores.items() if joint != "gripper"]  # Its log is not in rad.
-    assert sum(errors) / len(errors) <= most
+def test_the_real_pendulum_scores_30_mrad_at_a_gain_that_the_fit_has_not_seen(servotwin, tmp_path):
+    train, validation = (
+        sorted((SHARED / "xl330-pendulum" / part).iterdir()) for part in ("train", "validation")
+    )
+    assert servotwin("fit", *train, "--validate", *validation, "--out", tmp_path / "fit.json")[0] == 0
+    assert load_fit(tmp_path / "fit.json").scores["validate"]["pendulum"].after <= 0.0305
+
+
+@pytest.mark.shared
+def test_the_real_arm_scores_under_5_mrad_on_motions_that_the_fit_has_not_seen():
+    """The mean over seeds, as another processor's rounding changes one fit as much as another seed does."""
+    train, validation = (sorted((SHARED / "so101-arm" / part).iterdir()) for part in ("train", "validation"))
+    fits = [fit(train, "so101", validate=validation, seed=seed) for seed in range(5)]
+    # The gripper's log is not in radians.
+    errors = [s.after for each in fits for joint, s in each.scores["validate"].items() if joint != "gripper"]
+    assert sum(errors) / len(errors) <= 0.0049
 
 
 @pytest.mark.shared
