@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 
-from fitting import simulated_log
+from fitting import chirp_log, simulated_log
 from mujoco_sim_node.params import load_params
+from servotwin_core.errors import InputError
 from servotwin_identify.engine.stage import stage
 from servotwin_identify.engine.table import lowest_by_readings
 from servotwin_identify.fit import fit
@@ -76,7 +77,12 @@ def test_a_known_height_helps_to_find_the_zeros(how, within):
     known = {f"{joint}.table_height": 0.02 for joint in ARM.names[-2:]}
     options = {
         "set": {"start": load_params(ARM, overrides=known)},
-        "fix": {"start": load_params(ARM, overrides=known), "fix": list(known)},
+        "fix": {
+            "start": load_params(
+                ARM, overrides={"wrist_roll.table_height": -0.04, "gripper.table_height": 0.02}
+            ),
+            "fix": ["gripper.table_height"],
+        },
         "bound": {"bounds": {"gripper.table_height": (0.019, 0.021)}},
     }
     result = fit([presses(0.02, OFF)], ARM, **options[how])
@@ -94,3 +100,29 @@ def test_what_the_user_fixes_or_bounds_is_kept():
     assert result.params["shoulder_lift"].encoder_bias == 0
     assert result.params["gripper"].table_stiffness == 350
     assert -0.06 <= result.params["gripper"].table_height <= -0.02
+
+
+def test_a_height_that_is_fixed_for_the_gripper_stops_the_whole_hand():
+    start = load_params(ARM, overrides={"gripper.table_height": 0})
+    result = fit([presses(0, (0, 0, 0))], ARM, start=start, fix=["gripper.table_height"], model="m1")
+    assert [servo.table_height for servo in result.params.values()] == [-np.inf] * 4 + [0, 0]
+
+
+@pytest.mark.parametrize(
+    ("rules", "message"),
+    [
+        ({"fix": ["wrist_roll.table_height", "gripper.table_height"]}, "different values"),
+        ({"fix": ["gripper.table_height"], "bounds": {"wrist_roll.table_height": (0, 1)}}, "cannot be fixed"),
+    ],
+)
+def test_rules_that_ask_for_two_tables_are_refused(rules, message):
+    start = load_params(ARM, overrides={"wrist_roll.table_height": -0.04, "gripper.table_height": 0.02})
+    with pytest.raises(InputError, match=message):
+        fit([presses(0, OFF)], ARM, start=start, **rules)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_table_that_the_logs_never_come_near_stays_where_it_is():
+    start = pressing(-0.3, (0, 0, 0))
+    result = fit([chirp_log(ARM, start, 4, amplitude=0.2)], ARM, start=start, model="m1")
+    assert result.params["gripper"].table_height == pytest.approx(-0.3)

@@ -21,8 +21,9 @@ from servotwin_identify.engine.faults import plausible
 from servotwin_identify.engine.loads import Loads, measure_loads
 from servotwin_identify.engine.parameters import NEUTRAL, TABLE, servo_of
 from servotwin_identify.engine.problem import Subject, Values
+from servotwin_identify.engine.rollout import LOOK_BACK_S
 from servotwin_identify.engine.stage import Sources, Stage, as_wired, stage
-from servotwin_identify.engine.surrogate import LOOK_BACK_S, Indices
+from servotwin_identify.engine.surrogate import Indices
 from servotwin_identify.engine.tracks import join_tracks
 
 _PIECE_S = 4.0

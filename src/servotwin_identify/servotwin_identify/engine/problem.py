@@ -16,7 +16,7 @@ from servotwin_core.units import Bools, Floats
 from servotwin_identify.engine import loss
 from servotwin_identify.engine.blocks import BLOCKS, SEARCH_STEP_S, Blocked
 from servotwin_identify.engine.parameters import NEUTRAL, PARAMETERS, Axis, make_axis
-from servotwin_identify.engine.surrogate import Indices, records
+from servotwin_identify.engine.surrogate import records
 
 Values = dict[str, float]
 Map = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
@@ -155,7 +155,7 @@ class Objective(ABC):
         """By joint, point and block."""
 
     @abstractmethod
-    def slopes(self, point: Floats, *sizes: float) -> Slopes:
+    def slopes(self, point: Floats, size: float) -> Slopes:
         """By finite differences."""
 
     def objective(self, points: Floats, losses: Floats) -> Floats:
@@ -208,57 +208,40 @@ class Problem(Objective):
     def losses(self, points: Floats) -> Floats:
         return np.array(list(self._each(lambda s: block_losses(s, self.simulate(s, points)), self.subjects)))
 
-    def slopes(self, point: Floats, *sizes: float) -> Slopes:
-        """By finite differences, turned round at a bound. Each size has a column for each variable."""
+    def slopes(self, point: Floats, size: float) -> Slopes:
+        """By finite differences, turned round at a bound."""
+        return self._summed(lambda subject: self._slopes_of(subject, point, [size]))
+
+    def two_sided_slopes(self, point: Floats, size: float) -> Slopes:
+        """For intervals: with the curvature that a step each way agrees on."""
+        return self._summed(lambda subject: _agreed(self._slopes_of(subject, point, [size, -size])))
+
+    def _slopes_of(self, subject: Subject, point: Floats, sizes: Sequence[float]) -> Slopes:
+        """Of one joint. Each size has a column for each variable that concerns it."""
+        own, data = self._concerning(subject), subject.data
         steps = np.concatenate(
-            [np.where((self.lower <= point + s) & (point + s <= self.upper), s, -s) for s in sizes]
+            [np.where((self.lower <= point + s) & (point + s <= self.upper), s, -s)[own] for s in sizes]
         )
-        moves = np.tile(np.eye(len(point)), (len(sizes), 1)) * steps[:, None]
+        moved = np.tile(point, (1 + len(steps), 1))
+        moved[1 + np.arange(len(steps)), own * len(sizes)] += steps
+        simulated = self.simulate(subject, moved)
+        (here,) = block_losses(subject, simulated[:1])
+        total = here[self.training].sum()
+        sums = loss.derivatives(simulated, steps, data.track.measured, data.block, BLOCKS)
+        gradient, bounding, true = (each / total for each in sums)
+        rounding = float(loss.ROUNDING_LOSS * data.training.sum() / total)
+        return Slopes(gradient, bounding, true, here[None], max(1 - rounding, 0.0))
 
-        def columns(subject: Subject) -> Indices:
-            return np.ravel(
-                np.add.outer(len(point) * np.arange(len(sizes)), np.array(self._concerning(subject), int))
-            )
-
-        def of_joint(subject: Subject) -> tuple[Floats, list[Floats]]:
-            own, data = columns(subject), subject.data
-            simulated = self.simulate(subject, np.vstack([point, point + moves[own]]))
-            (here,) = block_losses(subject, simulated[:1])
-            sums = loss.derivatives(simulated, steps[own], data.track.measured, data.block, BLOCKS)
-            rounding = loss.ROUNDING_LOSS * data.training.sum()
-            return here, [each / here[self.training].sum() for each in (*sums, rounding)]
-
-        gradient, (bounding, true) = (
-            np.zeros((BLOCKS, len(steps))),
-            np.zeros((2, BLOCKS, len(steps), len(steps))),
-        )
-        losses, found = zip(*self._each(of_joint, self.subjects), strict=True)
-        for subject, parts in zip(self.subjects, found, strict=True):
-            own = columns(subject)
-            gradient[:, own] += parts[0]
-            bounding[:, own[:, None], own] += parts[1]
-            true[:, own[:, None], own] += parts[2]
-        unexplained = max(1 - float(min(parts[3] for parts in found)), 0.0)
-        return Slopes(gradient, bounding, true, np.array(losses), unexplained)
-
-    def two_sided_slopes(self, point: Floats, step: float) -> Slopes:
-        """For intervals: with the curvature that a step each way agrees on.
-
-        The error of one finite difference passes for information, most of all where parameters trade against
-        each other. The errors of two opposite ones cancel in their product.
-        """
-        size, wide = len(point), self.slopes(point, step, -step)
-        gradient = wide.gradient.reshape(BLOCKS, 2, size).mean(axis=1)
-        bounding, curvature = (
-            each.reshape(BLOCKS, 2, size, 2, size) for each in (wide.bounding, wide.curvature)
-        )
-        agreed = (bounding[:, 0, :, 1] + bounding[:, 1, :, 0]).sum(axis=0) / 2
-        bounding, curvature = bounding.mean(axis=(1, 3)), curvature.mean(axis=(1, 3))
-        shares, directions = eigh(agreed, bounding.sum(axis=0) + 1e-9 * np.eye(size))
-        back = np.linalg.inv(directions)
-        shrink = back.T @ (np.sqrt(np.clip(shares, 0, 1))[:, None] * directions.T)
-        bounding, curvature = (shrink @ each @ shrink.T for each in (bounding, curvature))
-        return replace(wide, gradient=gradient @ shrink.T, bounding=bounding, curvature=curvature)
+    def _summed(self, of_joint: Callable[[Subject], Slopes]) -> Slopes:
+        size, found = len(self.variables), list(self._each(of_joint, self.subjects))
+        gradient, (bounding, true) = np.zeros((BLOCKS, size)), np.zeros((2, BLOCKS, size, size))
+        for subject, part in zip(self.subjects, found, strict=True):
+            own = np.array(self._concerning(subject), int)
+            gradient[:, own] += part.gradient
+            bounding[:, own[:, None], own] += part.bounding
+            true[:, own[:, None], own] += part.curvature
+        losses = np.concatenate([part.losses for part in found])
+        return Slopes(gradient, bounding, true, losses, max(part.unexplained for part in found))
 
     def _added(self, subject: Subject, servos: Records, turns: Mapping[str, Floats]) -> Floats | None:
         """What the other joints' biases do to this one, as `Surrogate.simulate_records` takes it."""
@@ -286,6 +269,26 @@ class Problem(Objective):
         if variable.name != "encoder_bias":
             return []
         return [joint for joint in variable.joints if joint in subject.data.track.tilt]
+
+
+def _agreed(both_ways: Slopes) -> Slopes:
+    """What slopes with a column for each step forward, and then for each step back, agree on.
+
+    The error of one finite difference passes for information, most of all where parameters trade against
+    each other. The errors of two opposite ones cancel in their product.
+    """
+    size = both_ways.gradient.shape[1] // 2
+    gradient = both_ways.gradient.reshape(BLOCKS, 2, size).mean(axis=1)
+    bounding, curvature = (
+        each.reshape(BLOCKS, 2, size, 2, size) for each in (both_ways.bounding, both_ways.curvature)
+    )
+    agreed = (bounding[:, 0, :, 1] + bounding[:, 1, :, 0]).sum(axis=0) / 2
+    bounding, curvature = bounding.mean(axis=(1, 3)), curvature.mean(axis=(1, 3))
+    shares, directions = eigh(agreed, bounding.sum(axis=0) + 1e-9 * np.eye(size))
+    back = np.linalg.inv(directions)
+    shrink = back.T @ (np.sqrt(np.clip(shares, 0, 1))[:, None] * directions.T)
+    bounding, curvature = (shrink @ each @ shrink.T for each in (bounding, curvature))
+    return replace(both_ways, gradient=gradient @ shrink.T, bounding=bounding, curvature=curvature)
 
 
 def block_losses(subject: Subject, simulated: Floats) -> Floats:

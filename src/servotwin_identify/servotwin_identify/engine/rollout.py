@@ -56,6 +56,10 @@ _OPEN = np.float32(math.inf)
 """A limit that holds nothing back."""
 _AS_GOOD_AS_OPEN = 1e7
 """rad/s^2. A limit above this holds nothing back either, and its braking speed is lost in 32 bits."""
+LOOK_BACK_S = 2.0
+"""The longest delay."""
+_CATCH_UP_S = 0.025
+"""The longest step before a window. Most logs then take one for each command."""
 _NOTHING = np.empty((0, 0, 0), np.float32)
 _MAX_ACCELERATION, _MAX_CURRENT = map(_SERVO_FIELDS.index, ("max_acceleration", "max_current"))
 _STICKING = [_SERVO_FIELDS.index(name) for name in friction.TERMS if name.endswith(("stribeck", "quad"))]
@@ -121,22 +125,24 @@ def _deliver(table: Table, index: int, cursors: Any, run: Record, sent: Floats, 
 @inlined
 def _catch_up(table: Table, lanes: int, run: Record, began: float, sent: Floats, goals: Floats) -> None:
     """Take the internal targets through the commands before a window: under a limit, they lag far behind."""
+    cursor, time = run.first_command, max(sent[run.first_command], began - LOOK_BACK_S)
     for index in range(lanes):
         servo = _servo(table, index)
-        law.restart(
-            _firmware(table, index), goals[run.first_command] * servo.target_scale + servo.target_offset
+        earlier = goals[cursor] * servo.target_scale + servo.target_offset
+        law.restart(_firmware(table, index), earlier if sent[cursor] < time else run.start)
+    while time < began:
+        while cursor + 1 < run.stop_command and sent[cursor + 1] <= time:
+            cursor += 1
+        until = min(time + _CATCH_UP_S, sent[cursor + 1] if cursor + 1 < run.stop_command else math.inf)
+        _follow_earlier(
+            table, lanes, np.float32(goals[cursor]), np.float32(began - time), np.float32(until - time)
         )
-    for cursor in range(run.first_command, run.stop_command):
-        age = began - sent[cursor]
-        if age <= 0:
-            break
-        held = sent[cursor + 1] - sent[cursor] if cursor + 1 < run.stop_command else age
-        _follow_earlier(table, lanes, np.float32(goals[cursor]), np.float32(age), np.float32(held))
+        time = until
 
 
 @narrow
 def _follow_earlier(table: Table, lanes: int, goal: float, age: float, held: float) -> None:
-    """In one step, a goal that was sent `age` seconds ago, and that the next replaced after `held`."""
+    """One step of `held` seconds towards the goal of `age` seconds ago, cut short by each lane's delay."""
     for index in range(lanes):
         servo = _servo(table, index)
         span = max(min(age - servo.delay, held), _NO_TIME)

@@ -14,12 +14,10 @@ from numpy.typing import NDArray
 from mujoco_sim_node.servo import law
 from servotwin_core.units import Floats
 from servotwin_identify.engine.parameters import NEUTRAL
-from servotwin_identify.engine.rollout import GIVEN, rollout
+from servotwin_identify.engine.rollout import GIVEN, LOOK_BACK_S, rollout
 
 Indices = NDArray[np.int64]
 
-LOOK_BACK_S = 2.0
-"""The longest delay."""
 _UNSET = dict.fromkeys(GIVEN.names or (), 0.0) | NEUTRAL
 _in_order = itemgetter(*_UNSET)
 

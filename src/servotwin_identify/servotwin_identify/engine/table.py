@@ -34,14 +34,8 @@ def links(robot: Robot, start: Params) -> list[str]:
 
 def given(robot: Robot, start: Params) -> Values | None:
     """The table that the parameters already have, if any."""
-    height = start[links(robot, start)[0]].table_height
-    return dict(zip(TABLE, (height, stiffness(robot, start)), strict=True)) if height > -math.inf else None
-
-
-def stiffness(robot: Robot, start: Params) -> float:
-    """The table's: that of the first link that has another than the default."""
-    usual = ServoParams.model_fields["table_stiffness"].default
-    return next((own for name in links(robot, start) if (own := start[name].table_stiffness) != usual), usual)
+    touching = start[links(robot, start)[0]]
+    return {name: getattr(touching, name) for name in TABLE} if touching.table_height > -math.inf else None
 
 
 def lowest_by_readings(robot: Robot, start: Params) -> Callable[[Floats], tuple[Floats, Floats, Floats]]:

@@ -19,7 +19,7 @@ Estimates = dict[str, dict[str, Estimate]]
 IDENTIFIED = 0.2
 """The widest half interval of an identifiable parameter, in widths of its prior: about 20 %."""
 _MOTOR = ("error_gain_ratio", "kt", "R")
-"""If the logs show one of these to differ from the start, the others cannot be taken as right."""
+"""If the logs show one of these to differ from the start, the intervals do not take the others as right."""
 
 
 def estimates(problem: Problem, fitted: Bools) -> Estimates:
@@ -51,8 +51,8 @@ def widened(delay: Estimate, doubt: float) -> Estimate:
     return replace(delay, low=low, high=high, identifiable=known, advice=advice)
 
 
-def reaching(estimate: Estimate, name: str, value: float) -> Estimate:
-    """For a parameter of which another fit, as good, has this value."""
+def widened_to(estimate: Estimate, name: str, value: float) -> Estimate:
+    """With an interval that includes `value`, which another fit has that is as good."""
     if estimate.low <= value <= estimate.high:
         return estimate
     low, high = min(estimate.low, value), max(estimate.high, value)

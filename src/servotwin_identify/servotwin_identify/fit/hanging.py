@@ -108,7 +108,7 @@ class HangingFit:
                     [surface.describe(refined.params[plain[0].name])] if self._seek_table else []
                 )
                 self._warnings += warnings.wrong_zeros(placed.biases, self._start, refined.params)
-                return subjects, replace(refined, estimates=placed.doubting(refined.estimates))
+                return subjects, replace(refined, estimates=placed.widened(refined.estimates))
             seen = replace(seen, table=None)
         subjects = seen.applied_to(plain)
         return subjects, self._identify(subjects)
@@ -142,10 +142,7 @@ class HangingFit:
             self._warnings.append(
                 f"no log moves {', '.join(still)}, so the parameters there stay as they were"
             )
-        firmness = {"table_stiffness": surface.stiffness(self._robot, start)}
-        subjects = [
-            Subject(data, start[name], rules[name]).with_start(firmness) for name, data in moving.items()
-        ]
+        subjects = [Subject(data, start[name], rules[name]) for name, data in moving.items()]
         return [
             each.coarser(blocks.SEARCH_STEP_S) if each.data.seconds > _LONG_S else each for each in subjects
         ]

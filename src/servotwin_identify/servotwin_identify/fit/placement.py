@@ -23,7 +23,7 @@ from servotwin_identify.engine.loads import Loads
 from servotwin_identify.engine.optimiser import descend
 from servotwin_identify.engine.parameters import TABLE
 from servotwin_identify.engine.problem import Problem, Subject, Values, Variable
-from servotwin_identify.fit.estimates import Estimates, reaching
+from servotwin_identify.fit.estimates import Estimates, widened_to
 
 _NEAR_M = 0.03
 """With wrong zeros, a pose can touch that seems this far above the table."""
@@ -35,7 +35,7 @@ _SPREADS = {"encoder_bias": 2.0, "table_height": 2.5}
 """Of the priors, in their usual widths."""
 _SERVO = ("error_gain_ratio", "friction_base", "load_friction_base")
 """Fitted as well, or the zeros would make up for them."""
-_GAIN_IF_LIKELY, _GAIN_IF_ANYWHERE = 0.1, 0.25
+_GAIN_IF_EXPECTED, _GAIN_IF_ANYWHERE = 0.1, 0.25
 """The share of the loss that other zeros must gain: with the table where the robot stands or the user
 fixed it, and with any other."""
 _SAME_HEIGHT_M = 0.005
@@ -49,16 +49,16 @@ class Placement:
     table: Values
     biases: dict[str, float] = field(default_factory=dict)
     """Of the joints whose zeros it moves."""
-    rival: dict[str, Values] = field(default_factory=dict)
-    """By joint, where the logs cannot tell: the values if the table is the one that the robot stands on."""
+    tied: dict[str, Values] = field(default_factory=dict)
+    """By joint: the values with the table that the robot stands on, if that fits about as well."""
 
-    def doubting(self, estimates: Estimates) -> Estimates:
-        """With intervals that reach the rival's height and zeros."""
+    def widened(self, estimates: Estimates) -> Estimates:
+        """With intervals that include the `tied` height and zeros."""
         changed = {joint: dict(own) for joint, own in estimates.items()}
-        for joint, values in self.rival.items():
+        for joint, values in self.tied.items():
             for owner, name in [(joint, "encoder_bias"), *((each, "table_height") for each in changed)]:
                 if name in changed[owner]:
-                    changed[owner][name] = reaching(changed[owner][name], name, values[name])
+                    changed[owner][name] = widened_to(changed[owner][name], name, values[name])
         return changed
 
     def applied_to(self, start: Params) -> Params:
@@ -81,7 +81,7 @@ class _Touches:
 
 
 @dataclass(frozen=True)
-class _Account:
+class _Candidate:
     """One explanation of the touches."""
 
     values: dict[str, Values]
@@ -92,7 +92,7 @@ class _Account:
     def height(self) -> float:
         return next(iter(self.values.values()))["table_height"]
 
-    def beats(self, other: "_Account", by: float) -> bool:
+    def beats(self, other: "_Candidate", by: float) -> bool:
         """`by` is a share of the loss."""
         return self.loss < other.loss + math.log(1 - by)
 
@@ -122,36 +122,41 @@ def place(
         return Placement(table)
     joints, zeros = tuple(touches.levers), [Variable("encoder_bias", (joint,)) for joint in movable]
     height, stiffness = (Variable(name, joints) for name in TABLE)
-    always = [] if stiffness.name in rules.fixed else [stiffness]
-    always += [
+    in_every_fit = [] if stiffness.name in rules.fixed else [stiffness]
+    in_every_fit += [
         Variable(name, (s.name,)) for s in touches.subjects for name in _SERVO if name not in s.rules.fixed
     ]
 
-    def fitted(values: Mapping[str, Values], *variables: Variable) -> _Account:
-        problem = _Pressing(touches, values, [*variables, *always])
+    def fitted(values: Mapping[str, Values], *variables: Variable) -> _Candidate:
+        problem = _Pressing(touches, values, [*variables, *in_every_fit])
         best = descend(problem, problem.point[None], _TOLERANCE * len(joints), _MOST_STEPS, stop)
-        return _Account(problem.values(best.point), float(np.log(best.losses.sum(axis=1)).mean()))
+        return _Candidate(problem.values(best.point), float(np.log(best.losses.sum(axis=1)).mean()))
 
     low, high = rules.bounds.get(height.name, (-math.inf, math.inf))
     if height.name in rules.fixed:
         low = high = table[height.name]
-    seeming = fitted({joint: sketches[joint] | table for joint in joints}, height)
-    allowed = min(max(seeming.height, low), high)
-    best = same_zeros = seeming if allowed == seeming.height else fitted(seeming.moved(allowed, {}))
-    if not all(map(_starts_within_bounds, touches.subjects)):
-        best = replace(best, loss=math.inf)
-    rival: dict[str, Values] = {}
-    if (likely := min(max(Clearance(robot).table_height, low), high)) > surface.FAR_BELOW_M:
-        there = fitted(seeming.moved(likely, {joint: touches.levers[joint] for joint in movable}), *zeros)
-        if there.beats(best, _GAIN_IF_LIKELY):
-            best = there
-        elif abs(likely - allowed) > _SAME_HEIGHT_M and not best.beats(there, _GAIN_IF_LIKELY):
-            rival = there.values
+
+    # With the zeros as they are, the table is where the encoders put it, or as near as the user allows.
+    by_encoders = fitted({joint: sketches[joint] | table for joint in joints}, height)
+    allowed = min(max(by_encoders.height, low), high)
+    same_zeros = by_encoders if allowed == by_encoders.height else fitted(by_encoders.moved(allowed, {}))
+    possible = all(map(_starts_within_bounds, touches.subjects))
+    best, tied = same_zeros if possible else replace(same_zeros, loss=math.inf), {}
+
+    # With other zeros, it is most likely where the robot stands.
+    if (expected := min(max(Clearance(robot).table_height, low), high)) > surface.FAR_BELOW_M:
+        levers = {joint: touches.levers[joint] for joint in movable}
+        as_expected = fitted(by_encoders.moved(expected, levers), *zeros)
+        if as_expected.beats(best, _GAIN_IF_EXPECTED):
+            best = as_expected
+        elif abs(expected - allowed) > _SAME_HEIGHT_M and not best.beats(as_expected, _GAIN_IF_EXPECTED):
+            tied = as_expected.values
+
     anywhere = fitted(best.values, height, *zeros)
     if low <= anywhere.height <= high and anywhere.beats(best, _GAIN_IF_ANYWHERE):
-        best, rival = anywhere, {}
+        best, tied = anywhere, {}
     biases = {} if best is same_zeros else {joint: best.values[joint]["encoder_bias"] for joint in movable}
-    return Placement({name: best.values[joints[0]][name] for name in TABLE}, biases, rival)
+    return Placement({name: best.values[joints[0]][name] for name in TABLE}, biases, tied)
 
 
 def _starts_within_bounds(subject: Subject) -> bool:
@@ -163,6 +168,8 @@ def _touches(
     robot: Robot, start: Params, subjects: Sequence[Subject], loads: Sequence[Loads], height: float
 ) -> _Touches:
     near = [maximum_filter1d(np.asarray(each.height) < height + _NEAR_M, 2 * _LEAD + 1) for each in loads]
+    if not any(rows.any() for rows in near):
+        return _Touches([], {}, {})
     lowest = surface.lowest_by_readings(robot, start)
     _, lifts, bends = zip(
         *(lowest(each.position[rows]) for each, rows in zip(loads, near, strict=True)), strict=True

@@ -3,13 +3,14 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 
-from mujoco_sim_node.params import ServoParams
+from mujoco_sim_node.params import Params, ServoParams
 from mujoco_sim_node.servo import friction
 from mujoco_sim_node.servo.parameters import WHOLE_ROBOT
 from servotwin_core.errors import InputError, unknown
 from servotwin_core.robot import Robot
 from servotwin_identify.engine.parameters import GROUND_PARAMETERS, SERVO_PARAMETERS, TABLE
 from servotwin_identify.engine.problem import Rules, Subject
+from servotwin_identify.engine.table import links
 
 _FITTABLE = SERVO_PARAMETERS | GROUND_PARAMETERS
 _MODELS = ("auto", "pace", *friction.MODELS)
@@ -59,7 +60,7 @@ def resolve(
         joint: Rules(model, shared={*TABLE, "delay"} if model == "pace" else {*TABLE})
         for joint in robot.names
     }
-    if both := set(fix) & {*free, *share, *bounds}:
+    if both := set(map(_meant, fix)) & set(map(_meant, [*free, *share, *bounds])):
         raise InputError(f"{min(both)} cannot be fixed and also freed, shared or bounded")
     for key in sorted([*share, *free, *bounds, *fix], key=lambda key: "." in key):
         owner, dot, name = key.rpartition(".")
@@ -81,6 +82,28 @@ def resolve(
             if key in bounds:
                 own.bounds[name] = _checked(key, name, *bounds[key])
     return rules
+
+
+def with_one_table(robot: Robot, start: Params, fix: Sequence[str]) -> Params:
+    """The start, in which a table's value that is fixed for one joint is that of every link that touches."""
+    for name in TABLE:
+        joints = [robot.names[robot.index(key.rpartition(".")[0])] for key in fix if key.endswith(f".{name}")]
+        if len(values := {getattr(start[joint], name) for joint in joints}) > 1:
+            raise InputError(
+                f"{name} is fixed at different values for {', '.join(joints)}, but a fit has one table"
+            )
+        hand = robot.names[-2:] if set(joints) & set(robot.names[-2:]) else ()
+        touching = {*links(robot, start), *hand} if name == "table_height" else robot.names
+        start = start | {
+            joint: start[joint].model_copy(update={name: value}) for joint in touching for value in values
+        }
+    return start
+
+
+def _meant(key: str) -> str:
+    """The key without its joint, if it is of the table."""
+    name = key.rpartition(".")[2]
+    return name if name in TABLE else key
 
 
 def parse_bounds(settings: Iterable[str]) -> dict[str, tuple[float, float]]:

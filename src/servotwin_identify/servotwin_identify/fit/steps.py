@@ -28,7 +28,7 @@ from servotwin_identify.fit.estimates import widened
 from servotwin_identify.fit.hanging import HangingFit, Progress
 from servotwin_identify.fit.on_ground import fit_stances
 from servotwin_identify.fit.result import Fit, Part
-from servotwin_identify.fit.rules import resolve
+from servotwin_identify.fit.rules import resolve, with_one_table
 from servotwin_identify.fit.scores import scores
 from servotwin_identify.ground.support import Footing, find_footing
 
@@ -75,7 +75,7 @@ def fit(
         "recorded_settings": recorded_settings,
         "seed": seed,
     }
-    start, stop = start or load_params(robot), Event()
+    start, stop = with_one_table(robot, start or load_params(robot), fix), Event()
     with ThreadPoolExecutor(jobs or cores()) as pool, ThreadPoolExecutor(1) as leader:
         work = _Work(
             robot, start, rules, settings, base, pool, progress or (lambda step, done, total: None), stop

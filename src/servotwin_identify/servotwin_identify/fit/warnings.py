@@ -76,6 +76,6 @@ def wrong_zeros(moved: Iterable[str], start: Params, params: Params) -> list[str
         return []
     return [
         f"the presses on the surface fit best if these encoders are off, in rad: {', '.join(off)}. Another "
-        "height of the surface, with other zeros, can fit nearly as well, so check the calibration, or "
-        "measure the height and give it with --fix. To keep the zeros as they are, add --fix encoder_bias"
+        "height of the surface, with other zeros, can fit nearly as well, so check both the calibration and "
+        "the height. To keep the zeros as they are, add --fix encoder_bias"
     ]

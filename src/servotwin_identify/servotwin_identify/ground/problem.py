@@ -190,9 +190,9 @@ class GroundProblem(Objective):
     def losses(self, points: Floats) -> Floats:
         return np.stack([self.evidence.losses(self.errors(each)) for each in points], axis=1)
 
-    def slopes(self, point: Floats, *sizes: float) -> Slopes:
-        """Only the sign of the first of `sizes` counts."""
-        errors, columns = self.errors(point), self._columns(point, np.sign(sizes[0]))
+    def slopes(self, point: Floats, size: float) -> Slopes:
+        """Only the sign of `size` counts."""
+        errors, columns = self.errors(point), self._columns(point, np.sign(size))
         losses = self.evidence.losses(errors)
         totals = losses[:, self.training].sum(axis=1)
         zeros, ones, parts = np.zeros(errors.shape[1]), np.ones(len(point)), []

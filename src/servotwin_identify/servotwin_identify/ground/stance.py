@@ -23,8 +23,9 @@ from servotwin_core.units import Bools, Floats
 from servotwin_identify.engine.blocks import liveliest
 from servotwin_identify.engine.parameters import DRIFT, NEUTRAL
 from servotwin_identify.engine.problem import Values
+from servotwin_identify.engine.rollout import LOOK_BACK_S
 from servotwin_identify.engine.stage import Sources, Stage, as_wired, stage
-from servotwin_identify.engine.surrogate import LOOK_BACK_S, Indices
+from servotwin_identify.engine.surrogate import Indices
 from servotwin_identify.ground.attitude import Attitude
 
 IMU_CHANNELS = ("tilt_x", "tilt_y", "rate_x", "rate_y", "rate_z")
