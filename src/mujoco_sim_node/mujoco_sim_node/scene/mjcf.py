@@ -80,20 +80,26 @@ def spec_source(robot: Robot, spec: mujoco.MjSpec | None, drawn: bool) -> Callab
     """Gives a new copy of `spec` as it is now, or of the robot's MJCF, each time that a model is compiled.
 
     Unless `drawn`, the MJCF loses the shapes that are only drawn, which are most of the cost of compiling.
-    A table meets those too, so parameters that have one get them back.
+    A table meets those too, so parameters that have one keep those of the links that touch it.
     """
     if spec is not None:
         kept = spec.copy()
         return lambda params: kept.copy()
     if drawn:
         return lambda params: read_spec(robot)
-    bare = read_spec(robot)
-    bare.compiler.discardvisual, bare.compiler.fusestatic = True, False
+    bare = _undrawn(robot)
     compile_spec(bare, robot)  # Drops them for good.
     bare.compiler.discardvisual = False
     return lambda params: (
-        read_spec(robot) if any(each.table for each in added_parts(params).values()) else bare.copy()
+        _undrawn(robot) if any(each.table for each in added_parts(params).values()) else bare.copy()
     )
+
+
+def _undrawn(robot: Robot) -> mujoco.MjSpec:
+    """Compiling it drops the shapes that nothing touches."""
+    spec = read_spec(robot)
+    spec.compiler.discardvisual, spec.compiler.fusestatic = True, False
+    return spec
 
 
 def read_spec(robot: Robot) -> mujoco.MjSpec:

@@ -188,8 +188,9 @@ class Explanation:
         slope[own] = [(size(point + np.diag(steps)[index]) - here) / steps[index] for index in own]
         if not (np.isfinite(slope).all() and slope.any()):  # An open limit, of which the log says nothing.
             return PARAMETERS[fault.parameters[0]].low, math.inf
-        slopes = problem.two_sided_slopes(point, DIFFERENCE)
-        (half,) = half_widths(problem, slopes, np.ones(len(point), bool), slope[None])
+        every = np.ones(len(point), bool)
+        slopes = problem.summed(problem.two_sided_by_joint(point, DIFFERENCE, every))
+        (half,) = half_widths(problem, slopes, every, slope[None])
         away = abs(float(slope @ (point - problem.centre)))
         if half > away / 3 and abs(fault.distance(here, self.subject)) > 1:
             # Sticking and rattling can spoil the slopes. What the fault's absence costs bounds it as well.

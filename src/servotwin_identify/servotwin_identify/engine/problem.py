@@ -210,11 +210,18 @@ class Problem(Objective):
 
     def slopes(self, point: Floats, size: float) -> Slopes:
         """By finite differences, turned round at a bound."""
-        return self._summed(lambda subject: self._slopes_of(subject, point, [size]))
+        return self.summed(self.slopes_by_joint(point, size))
 
-    def two_sided_slopes(self, point: Floats, size: float) -> Slopes:
-        """For intervals: with the curvature that a step each way agrees on."""
-        return self._summed(lambda subject: _agreed(self._slopes_of(subject, point, [size, -size])))
+    def slopes_by_joint(self, point: Floats, size: float) -> dict[str, Slopes]:
+        """Each with a column for each variable that concerns the joint."""
+        found = self._each(lambda subject: self._slopes_of(subject, point, [size]), self.subjects)
+        return dict(zip(self._by_name, found, strict=True))
+
+    def two_sided_by_joint(self, point: Floats, size: float, variables: Bools) -> dict[str, Slopes]:
+        """For the joints that `variables` concern, with the curvature that a step each way agrees on."""
+        subjects = [each for each in self.subjects if variables[self._concerning(each)].any()]
+        found = self._each(lambda subject: _agreed(self._slopes_of(subject, point, [size, -size])), subjects)
+        return {subject.name: slopes for subject, slopes in zip(subjects, found, strict=True)}
 
     def _slopes_of(self, subject: Subject, point: Floats, sizes: Sequence[float]) -> Slopes:
         """Of one joint. Each size has a column for each variable that concerns it."""
@@ -232,8 +239,9 @@ class Problem(Objective):
         rounding = float(loss.ROUNDING_LOSS * data.training.sum() / total)
         return Slopes(gradient, bounding, true, here[None], max(1 - rounding, 0.0))
 
-    def _summed(self, of_joint: Callable[[Subject], Slopes]) -> Slopes:
-        size, found = len(self.variables), list(self._each(of_joint, self.subjects))
+    def summed(self, by_joint: Mapping[str, Slopes]) -> Slopes:
+        """Of all joints together."""
+        size, found = len(self.variables), [by_joint[subject.name] for subject in self.subjects]
         gradient, (bounding, true) = np.zeros((BLOCKS, size)), np.zeros((2, BLOCKS, size, size))
         for subject, part in zip(self.subjects, found, strict=True):
             own = np.array(self._concerning(subject), int)

@@ -7,7 +7,6 @@ import numpy as np
 from mujoco_sim_node.params import ServoParams
 from servotwin_core.units import Bools, Floats
 from servotwin_identify.engine.intervals import half_widths
-from servotwin_identify.engine.optimiser import DIFFERENCE
 from servotwin_identify.engine.parameters import PARAMETERS
 from servotwin_identify.engine.problem import Problem, Slopes
 from servotwin_identify.fit.result import Estimate
@@ -18,6 +17,8 @@ Estimates = dict[str, dict[str, Estimate]]
 
 IDENTIFIED = 0.2
 """The widest half interval of an identifiable parameter, in widths of its prior: about 20 %."""
+_STEP = IDENTIFIED / 2
+"""For the slopes. Over a shorter one, a rough loss seems to pin down even values that trade with others."""
 _MOTOR = ("error_gain_ratio", "kt", "R")
 """If the logs show one of these to differ from the start, the intervals do not take the others as right."""
 
@@ -25,10 +26,11 @@ _MOTOR = ("error_gain_ratio", "kt", "R")
 def estimates(problem: Problem, fitted: Bools) -> Estimates:
     """A variable that was not fitted gets the interval that it would have if it joined those that were."""
     point = problem.point
-    half = _half_widths(problem, problem.slopes(point, DIFFERENCE), fitted)
-    if (half[fitted] < IDENTIFIED).any():
-        # Over a short step one way, a rough loss seems to pin down even what only trades with something else.
-        half = _half_widths(problem, problem.two_sided_slopes(point, IDENTIFIED / 2), fitted)
+    slopes = problem.slopes_by_joint(point, _STEP)
+    half = _half_widths(problem, problem.summed(slopes), fitted)
+    # The error of a step one way can pass for information too, so a claim must hold with both.
+    if checked := problem.two_sided_by_joint(point, _STEP, fitted & (half < IDENTIFIED)):
+        half = _half_widths(problem, problem.summed(slopes | checked), fitted)
     found: Estimates = {subject.name: {} for subject in problem.subjects}
     for index, (variable, axis) in enumerate(zip(problem.variables, problem.axes, strict=True)):
         value, *ends = map(float, axis.values(point[index] + half[index] * np.array([0, -1, 1])))
